@@ -1,0 +1,1 @@
+"""Python at compile time: values, modules, host code and kernel arguments."""

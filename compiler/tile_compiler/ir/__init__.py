@@ -1,0 +1,1 @@
+"""The tile IR: dtypes, expressions, buffers, statements and their effects."""
