@@ -1,0 +1,85 @@
+"""Matching a call's arguments to parameters, for the user's functions and for ours alike."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from tile_compiler.findings import Mistake
+
+_VARARGS, _VARKEYWORDS = 4, 8
+
+
+class Signature(NamedTuple):
+    positional: tuple[str, ...]
+    keyword_only: tuple[str, ...]
+    defaults: Mapping[str, object]
+    star: str | None = None
+    double_star: str | None = None
+    positional_only: int = 0
+    takes_context: bool = False
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.positional + self.keyword_only
+
+    def bind(
+        self, callee: str, args: Sequence[object], keywords: Mapping[str, object], *, partial: bool = False
+    ) -> dict[str, object]:
+        """The arguments that were given, by parameter. `partial` allows required ones to be missing."""
+        bound = dict(zip(self.positional, args, strict=False))
+        if self.star:
+            bound[self.star] = tuple(args[len(self.positional) :])
+        elif len(args) > len(self.positional):
+            count = f"{len(self.positional)} positional argument{'s' * (len(self.positional) != 1)}"
+            raise _bad(f"`{callee}` takes at most {count}, but is given {len(args)}.")
+        extra = {}
+        for name, value in keywords.items():
+            if name in self.keyword_only or name in self.positional[self.positional_only :]:
+                if name in bound:
+                    raise _bad(f"`{callee}` is given `{name}` twice, by position and by keyword.", name)
+                bound[name] = value
+            elif self.double_star:
+                extra[name] = value
+            else:
+                raise _bad(f"`{callee}` has no parameter `{name}`. {self._advice(name)}".strip(), name)
+        if self.double_star:
+            bound[self.double_star] = extra
+        if not partial and (missing := [n for n in self.names if n not in bound and n not in self.defaults]):
+            raise _bad(f"`{callee}` needs {_listed(missing)}.")
+        return bound
+
+    def _advice(self, name: str) -> str:
+        from difflib import get_close_matches
+
+        known = self.names[self.positional_only :]
+        if close := get_close_matches(name, known, 1):
+            return f"Did you mean `{close[0]}`?"
+        return f"It takes {_listed(known)}." if known else ""
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names)
+
+
+def _bad(message: str, part: str | None = None) -> Mistake:
+    return Mistake("bad-argument", message, part=part, any_size=True)
+
+
+def signature_of(function: Callable[..., Any]) -> Signature:
+    """Read from the code object, which takes a tenth of the time that `inspect.signature` does."""
+    code = function.__code__
+    count = code.co_argcount
+    names = code.co_varnames
+    defaults = dict(zip(reversed(names[:count]), reversed(function.__defaults__ or ()), strict=False))
+    first = int(hasattr(function, "__self__"))
+    takes_context = names[first:count][:1] == ("context",)
+    first += takes_context
+    rest = iter(names[count + code.co_kwonlyargcount :])
+    return Signature(
+        names[first:count],
+        names[count : count + code.co_kwonlyargcount],
+        defaults | (function.__kwdefaults__ or {}),
+        next(rest) if code.co_flags & _VARARGS else None,
+        next(rest) if code.co_flags & _VARKEYWORDS else None,
+        max(0, code.co_posonlyargcount - first),
+        takes_context,
+    )
