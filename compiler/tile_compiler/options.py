@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import NamedTuple, Protocol
 
-from tile_compiler.ir.kernel import LATEST, Release
+from tile_compiler.releases import LATEST, Release
 from tile_compiler.targets import Target
 
 

@@ -8,11 +8,9 @@ from tile_compiler.ir.buffers import Buffer
 from tile_compiler.ir.expr import Var
 from tile_compiler.ir.statements import Block, Launch
 from tile_compiler.ir.traverse import statements
+from tile_compiler.releases import LATEST, Release
 from tile_compiler.source import Origin
 from tile_compiler.targets import Target
-
-Release = tuple[int, ...]
-LATEST: Release = (0, 1, 16)
 
 
 class InactiveBranch(NamedTuple):

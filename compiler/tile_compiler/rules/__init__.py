@@ -9,15 +9,19 @@ A module sets `SEVERITY`, and may set:
 Modules whose names start with an underscore hold what several rules share.
 """
 
+from __future__ import annotations
+
 import importlib
 import pkgutil
 from collections.abc import Callable, Iterable
 from functools import cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from tile_compiler.facts import Facts
 from tile_compiler.findings import Finding, Severity
 from tile_compiler.targets import Family
+
+if TYPE_CHECKING:
+    from tile_compiler.facts import Facts
 
 
 class Rule(NamedTuple):

@@ -1,0 +1,120 @@
+"""Checks one file: evaluates its kernels, runs the rules on each specialisation, and merges what they find."""
+
+import traceback
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from tile_compiler.dialects.library import LIBRARY
+from tile_compiler.evaluate.module import evaluate_file
+from tile_compiler.evaluate.results import KernelFunction, Specialisation
+from tile_compiler.facts import Facts
+from tile_compiler.findings import Finding, Refusal, Severity
+from tile_compiler.options import Loader, Options, SourceFile
+from tile_compiler.rules import rule, rule_names
+from tile_compiler.source import Span
+from tile_compiler.suppressions import Suppressions
+from tile_compiler.verdict import grade, merge, most_specific, place_in
+
+
+class Compilation(NamedTuple):
+    specialisation: Specialisation
+    facts: Facts | None
+    findings: tuple[Finding, ...]
+    """Graded, and without the suppressed ones."""
+    crash: str | None = None
+
+    @property
+    def errors(self) -> list[Finding]:
+        return [found for found in self.findings if found.severity == "error"]
+
+
+class KernelReport(NamedTuple):
+    function: KernelFunction
+    compilations: tuple[Compilation, ...]
+
+    @property
+    def understood(self) -> bool:
+        return all(c.facts and not c.crash and not c.specialisation.obstacle for c in self.compilations)
+
+
+class Crash(NamedTuple):
+    """Our own failure on one kernel."""
+
+    span: Span
+    kernel: str
+    trace: str
+
+
+class FileReport(NamedTuple):
+    findings: tuple[Finding, ...] = ()
+    kernels: tuple[KernelReport, ...] = ()
+    crashes: tuple[Crash, ...] = ()
+
+
+class _RememberingLoader:
+    """Keeps the texts that were evaluated, so that fixes and suppressions see exactly those."""
+
+    def __init__(self, source: SourceFile, loader: Loader) -> None:
+        self.texts = {source.path: source.text}
+        self._loader = loader
+
+    def find(self, module: str, level: int, importer: str) -> SourceFile | None:
+        found = self._loader.find(module, level, importer)
+        return found and SourceFile(found.path, self.texts.setdefault(found.path, found.text))
+
+    def read(self, path: str) -> str:
+        return self.texts.get(path, "")
+
+
+def check_file(
+    source: SourceFile, loader: Loader, options: Options, rules: Mapping[str, Severity] | None = None
+) -> FileReport:
+    """`rules` gives the rules to run and the severity of each; the default is all, as their modules say."""
+    if rules is None:
+        rules = {name: rule(name).severity for name in rule_names()}
+    files = _RememberingLoader(source, loader)
+    evaluation = evaluate_file(source, files, options, LIBRARY)
+    suppressions = Suppressions(source.path, evaluation.comments, files.read)
+
+    def settle(found: list[Finding], specialisation: Specialisation | None) -> tuple[Finding, ...]:
+        kept = [f for f in most_specific(found) if f.rule in rules and not suppressions.silences(f)]
+        return tuple(place_in(source.path, grade(f, rules[f.rule], specialisation)) for f in kept)
+
+    findings = list(settle(list(evaluation.findings), None))
+    kernels, crashes = [], []
+    for function in evaluation.kernels:
+        compilations = []
+        for specialisation in function.specialisations:
+            facts, found, crash = _run_rules(specialisation, rules, files.read)
+            compilations.append(Compilation(specialisation, facts, settle(found, specialisation), crash))
+        kernels.append(KernelReport(function, tuple(compilations)))
+        crashes += [Crash(function.name_span, function.name, c.crash) for c in compilations if c.crash][:1]
+        merged = merge(function, [c.findings for c in compilations], rules.get("autotune-config"))
+        findings += [f for f in merged if not suppressions.silences(f)]
+    if "unused-ignore" in rules and not options.kernel:
+        understood = [kernel.function for kernel in kernels if kernel.understood]
+        findings += [f._replace(severity=rules[f.rule]) for f in suppressions.unused(understood, rules)]
+
+    # Kernels that share a factory or a macro repeat its mistakes.
+    distinct: dict[tuple[Span, str], Finding] = {}
+    for each in sorted(findings, key=lambda f: f.severity == "hint"):
+        distinct.setdefault((each.span, each.rule), each)
+    return FileReport(tuple(distinct[key] for key in sorted(distinct)), tuple(kernels), tuple(crashes))
+
+
+def _run_rules(
+    specialisation: Specialisation, rules: Mapping[str, Severity], read: Callable[[str], str]
+) -> tuple[Facts | None, list[Finding], str | None]:
+    found, crash = list(specialisation.findings), specialisation.crash
+    if specialisation.kernel is None:
+        return None, found, crash
+    facts = Facts(specialisation.kernel, read)
+    for each in map(rule, rules):
+        if each.check and (each.families is None or facts.kernel.target.family in each.families):
+            try:
+                found += each.check(facts)
+            except Refusal:
+                continue  # Unknown is silent.
+            except Exception:
+                crash = crash or traceback.format_exc()
+    return facts, found, crash
