@@ -1,0 +1,143 @@
+"""Has TileLang build and lower a kernel, with no device and no nvcc."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import tilelang
+from tilelang import tvm
+
+from tile_lsp.upstream.guest.loading import evaluate_arguments, load, new_module
+
+
+class Built(NamedTuple):
+    function: Any
+    """The PrimFunc."""
+    pass_configs: dict[str, Any]
+    compile_flags: Any = None
+
+
+class _Compiling(BaseException):
+    """Carries a kernel out of the user's code, at the moment that it asks for it to be compiled."""
+
+
+def make_target(name: str) -> Any:
+    if name.startswith("ascend"):
+        from tilelang.backend.target import determine_target
+
+        return determine_target("ascend", return_object=True)
+    return tvm.target.Target({"kind": "cuda", "arch": name})
+
+
+@contextlib.contextmanager
+def _instead_of_compiling(action: Callable[[Built], Any]) -> Iterator[None]:
+    def replacement(func: Any, *_: Any, pass_configs: Any = None, compile_flags: Any = None, **__: Any) -> Any:
+        return action(Built(func, dict(pass_configs or {}), compile_flags))
+
+    jit: Any = sys.modules["tilelang.jit"]  # the attribute of that name is the decorator
+    original = jit.compile
+    jit.compile = tilelang.compile = replacement
+    try:
+        yield
+    finally:
+        jit.compile = tilelang.compile = original
+
+
+def _stop(built: Built) -> None:
+    raise _Compiling(built)
+
+
+def _call(function: Any, values: Mapping[str, Any]) -> Any:
+    function = getattr(function, "jit_impl", function)  # an autotuner: the arguments already name one config
+    jit = getattr(function, "func", None) if hasattr(function, "get_tir") else None
+    parameters = (function.signature if jit else inspect.signature(function)).parameters
+    tensors = getattr(jit, "tensor_args", {})
+    # An eager kernel takes its `T.const` sizes as further keywords.
+    takes_any = tensors or any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+    given = {name: value for name, value in values.items() if name in parameters or takes_any}
+    return function.compile(**given) if jit else function(**given)
+
+
+def _build(function: Any, values: Mapping[str, Any], inner: str | None) -> Built:
+    try:
+        with _instead_of_compiling(_stop):
+            while not isinstance(function, tvm.ir.BaseFunc):
+                if isinstance(function, (tuple, list)) and function:
+                    named = (
+                        f for f in function if isinstance(f, tvm.ir.BaseFunc) and f.attrs["global_symbol"] == inner
+                    )
+                    function = next(named, function[0])
+                elif callable(function):
+                    function = _call(function, values)
+                else:
+                    raise TypeError(f"the function returned a {type(function).__name__}, not a kernel")
+    except _Compiling as compiling:
+        built: Built = compiling.args[0]
+        return built
+    return Built(function, {})
+
+
+def build(request: Mapping[str, Any]) -> tuple[Built, float]:
+    """The requested kernel, and the CPU seconds that its own function took to make it."""
+    arguments = request["arguments"]
+    with make_target(request["target"]):
+        namespace = load(request["path"], request["text"], request["function"], arguments.values())
+        values = evaluate_arguments(arguments, namespace)
+        start = time.process_time()
+        built = _build(namespace[request["function"]], values, request["inner"])
+        return built, time.process_time() - start
+
+
+def lower(built: Built, target_name: str) -> dict[str, Any]:
+    from tilelang.transform.pass_config import normalize_pass_configs
+
+    configs = {**dict((built.function.attrs or {}).get("tilelang_pass_configs", {})), **built.pass_configs}
+    start = time.process_time()
+    with make_target(target_name) as target, tvm.transform.PassContext(3, config=normalize_pass_configs(configs)):
+        artifact = tilelang.lower(built.function, target=target)
+    return {"lower_seconds": time.process_time() - start, **describe(artifact)}
+
+
+def describe(artifact: Any) -> dict[str, Any]:
+    sizes = [entry.attrs.get("dyn_shared_memory_buf", 0) for entry in artifact.device_mod.functions.values()]
+    known = [getattr(size, "value", size) for size in sizes]
+    return {"source": artifact.kernel_source, "shared_bytes": [n if isinstance(n, int) else None for n in known]}
+
+
+def lower_kernel(request: Mapping[str, Any]) -> dict[str, Any]:
+    def once() -> dict[str, Any]:
+        built, seconds = build(request)
+        return {"build_seconds": seconds, **lower(built, request["target"])}
+
+    attempts = [once() for _ in range(request["repeats"])]
+    return min(attempts, key=lambda attempt: attempt["build_seconds"] + attempt["lower_seconds"])
+
+
+def lower_file(request: Mapping[str, Any]) -> dict[str, Any]:
+    """Runs the file as a program in which compiling a kernel only lowers it.
+
+    If it compiles none, each of its jit functions is lowered with its defaults.
+    """
+    lowered: list[dict[str, Any]] = []
+    namespace = new_module(request["path"], request["text"], "__main__")
+    sys.argv = [request["path"]]
+    with _instead_of_compiling(lambda built: lowered.append(lower(built, request["target"]))):
+        code = compile(request["text"], request["path"], "exec", dont_inherit=True)
+        with make_target(request["target"]):
+            exec(code, namespace)
+    if not lowered:
+        jits = (value for value in list(namespace.values()) if isinstance(value, sys.modules["tilelang.jit"].JITImpl))
+        with make_target(request["target"]):
+            lowered = [lower(_build(jit, {}, None), request["target"]) for jit in jits]
+    if not lowered:
+        raise LookupError("the file compiled no kernel")
+    return {
+        "source": "".join(kernel["source"] for kernel in lowered),
+        "shared_bytes": [size for kernel in lowered for size in kernel["shared_bytes"]],
+        "lower_seconds": sum(kernel["lower_seconds"] for kernel in lowered),
+    }
