@@ -1,0 +1,25 @@
+"""A kernel in thread-level form: what the emitter prints, and what can be interpreted thread by thread."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from tile_compiler.generated import Placement
+from tile_compiler.ir.buffers import Buffer
+from tile_compiler.ir.kernel import Kernel
+from tile_compiler.source import Origin
+
+
+class Program(NamedTuple):
+    kernel: Kernel
+    """The parameters and launch shapes are the user's. Every buffer that a launch touches has one axis.
+
+    A global one is a view, whose `storage` is the user's tensor. Bounds checks are written out, so any access
+    out of range is a fault. A `Load` with `lanes`, or a `Store` of a vector, is aligned to its own size.
+    """
+    offsets: Mapping[Buffer, int]
+    """Where each shared storage starts in its launch's arena, in bytes. Storages may overlap."""
+    shared_bytes: tuple[int, ...]
+    """The size of each launch's arena."""
+    placements: Mapping[Buffer, Placement]
+    """The same by the user's own buffers."""
+    notes: Mapping[Origin, str]
