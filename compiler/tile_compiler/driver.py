@@ -85,6 +85,7 @@ def check_file(
     for function in evaluation.kernels:
         compilations = []
         for specialisation in function.specialisations:
+            options.checkpoint()
             facts, found, crash = _run_rules(specialisation, rules, files.read)
             compilations.append(Compilation(specialisation, facts, settle(found, specialisation), crash))
         kernels.append(KernelReport(function, tuple(compilations)))

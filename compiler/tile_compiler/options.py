@@ -1,11 +1,14 @@
 """What the compiler is told from outside."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from types import MappingProxyType
 from typing import NamedTuple, Protocol
 
 from tile_compiler.releases import LATEST, Release
 from tile_compiler.targets import Target
+
+MAX_SPECIALISATIONS = 8
+MAX_AUTOTUNE_CONFIGS = 16
 
 
 class SourceFile(NamedTuple):
@@ -34,3 +37,9 @@ class Options(NamedTuple):
     release: Release = LATEST
     oldest_release: Release = LATEST
     """Names and keywords that any release from this one to `release` has are allowed."""
+    specialisations: int = MAX_SPECIALISATIONS
+    """The most sets of arguments to check for one kernel function."""
+    autotune_configs: int = MAX_AUTOTUNE_CONFIGS
+    """The most autotune configs to check; 0 takes only the one that is previewed."""
+    checkpoint: Callable[[], None] = lambda: None
+    """Called between steps. An editor raises a `BaseException` from it to drop work on stale text."""

@@ -1,10 +1,11 @@
 """Suggestions for misspelt names."""
 
 from collections.abc import Iterable
-from difflib import get_close_matches
 
 
 def nearest(name: str, known: Iterable[str]) -> str | None:
+    from difflib import get_close_matches  # Most runs have nothing to correct.
+
     return next(iter(get_close_matches(name, list(known), n=1)), None)
 
 

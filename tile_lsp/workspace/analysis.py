@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
-from types import MappingProxyType
+from collections.abc import Callable, Mapping
+from types import Callable, MappingProxyType
 from typing import TYPE_CHECKING, NamedTuple
 
 from tile_compiler.findings import Severity
-from tile_compiler.options import Options, SourceFile
+from tile_compiler.options import MAX_AUTOTUNE_CONFIGS, MAX_SPECIALISATIONS, Options, SourceFile
 from tile_compiler.rules import rule, rule_names
 from tile_compiler.spelling import did_you_mean
 from tile_compiler.targets import Target
@@ -30,6 +30,8 @@ class Request(NamedTuple):
     ignore: tuple[str, ...] = ()
     hints: bool = False
     """Run the rules whose severity is hint, even those that are not selected by name."""
+    specialisations: int = MAX_SPECIALISATIONS
+    autotune_configs: int = MAX_AUTOTUNE_CONFIGS
 
 
 class Analysis(NamedTuple):
@@ -51,7 +53,8 @@ class Analysis(NamedTuple):
 class Workspace:
     """Methods raise `InputError` for a file or settings that cannot be used."""
 
-    def __init__(self) -> None:
+    def __init__(self, checkpoint: Callable[[], None] = lambda: None) -> None:
+        self._checkpoint = checkpoint
         self.unsaved: dict[str, str] = {}
         """An editor's texts by absolute path, which win over the disk."""
         self._settings: dict[str, Settings] = {}
@@ -82,6 +85,9 @@ class Workspace:
             project_target=settings.target,
             release=settings.release,
             oldest_release=settings.oldest_release,
+            specialisations=request.specialisations,
+            autotune_configs=request.autotune_configs,
+            checkpoint=self._checkpoint,
         )
         loader = ModuleLoader(settings.src, self.unsaved)
         report = check_file(SourceFile(path, text), loader, options, selected_rules(settings, request, path))

@@ -32,6 +32,10 @@ class Rule(NamedTuple):
     families: tuple[Family, ...] | None
     supersedes: tuple[str, ...]
 
+    @property
+    def summary(self) -> str:
+        return " ".join(self.page.partition("\n\n")[0].split())
+
 
 @cache
 def rule_names() -> tuple[str, ...]:

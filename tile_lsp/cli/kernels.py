@@ -1,0 +1,107 @@
+"""Lists each kernel with the arguments it was checked with, where they came from, and how far it was understood."""
+
+import argparse
+import json
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+from tile_compiler.driver import Compilation, KernelReport
+from tile_compiler.ir.arith import product
+from tile_compiler.ir.expr import constant
+from tile_compiler.lowering import lower
+from tile_lsp.cli.options import add_kernel_options, existing, request_from
+from tile_lsp.cli.terminal import complain, plural, printable, shown_path, with_progress
+from tile_lsp.workspace.analysis import Request, Workspace
+from tile_lsp.workspace.batch import run_all
+from tile_lsp.workspace.discovery import python_files
+from tile_lsp.workspace.files import InputError, may_hold_kernels, read
+from tile_lsp.workspace.outcome import crash_report, failure_message
+
+Row = dict[str, Any]
+
+_WORKSPACE = Workspace()
+
+
+class _Listing(NamedTuple):
+    path: str
+    rows: list[Row]
+    failures: list[str]
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("paths", metavar="PATH", nargs="*", help="files or folders; default: this folder")
+    add_kernel_options(parser, ("full", "concise", "json"))
+    parser.add_argument("--no-cache", action="store_true", help=argparse.SUPPRESS)
+
+
+def _largest(values: Iterator[int | None]) -> int | None:
+    return max((value for value in values if value is not None), default=None)
+
+
+def _row(kernel: KernelReport, compilation: Compilation) -> Row:
+    lowered, specialisation = lower(compilation), compilation.specialisation
+    launches = specialisation.kernel.launches if specialisation.kernel else []
+    entries = lowered.generated.entries if lowered.generated else ()
+    return {
+        "path": shown_path(kernel.function.name_span.path),
+        "line": kernel.function.name_span.line,
+        "name": kernel.function.name,
+        "target": specialisation.target.name,
+        "status": lowered.status,
+        "reason": lowered.reason,
+        "arguments": {name: {"value": a.value, "source": a.source} for name, a in specialisation.arguments.items()},
+        "threads": _largest(constant(product(launch.threads)) for launch in launches),
+        "shared_bytes": _largest(constant(entry.shared_bytes) for entry in entries),
+    }
+
+
+def _list_file(request: Request, path: str) -> _Listing:
+    listing = _Listing(path, [], [])
+    try:
+        text = read(path).text
+        for kernel in _WORKSPACE.analyse(path, request, text).report.kernels if may_hold_kernels(text) else ():
+            first = kernel.compilations[0]
+            listing.rows.append(_row(kernel, first))
+            if crash := lower(first).crash:
+                listing.failures.append(crash_report(f"{path}:{kernel.function.name_span.line}", crash))
+    except Exception as error:
+        listing.failures.append(failure_message(path, error))
+    return listing
+
+
+def _describe(row: Row, full: bool) -> str:
+    facts = [row["target"]]
+    facts += [plural(row["threads"], "thread")] if row["threads"] else []
+    facts += [f"{row['shared_bytes']:,} shared bytes"] if row["shared_bytes"] else []
+    lines = [f"{row['path']}:{row['line']}: {row['name']}: {row['status']} ({', '.join(facts)})"]
+    if full:
+        lines += [f"    because of {row['reason']}"] if row["reason"] else []
+        by_source: dict[str, list[str]] = {}
+        for name, given in row["arguments"].items():
+            shown = name if given["source"] == "symbolic" else f"{name}={given['value']}"
+            by_source.setdefault(given["source"], []).append(shown)
+        lines += [f"    {source}: {', '.join(values)}" for source, values in by_source.items()]
+    return printable("\n".join(lines))
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    request = request_from(arguments)._replace(select=(), specialisations=1, autotune_configs=0)
+    paths = python_files(existing(arguments.paths), _WORKSPACE.settings_for, force_exclude=False)
+
+    def died(path: str) -> _Listing:
+        return _Listing(path, [], [f"{path}: the process that was reading this file died."])
+
+    results = with_progress(run_all(partial(_list_file, request), paths, died), len(paths))
+    listings = sorted(results, key=lambda listing: listing.path)
+    rows = [row for listing in listings for row in listing.rows]
+    failures = dict.fromkeys(failure for listing in listings for failure in listing.failures)
+    if request.kernel and not rows and not failures:
+        raise InputError(f"no kernel named `{request.kernel}` was found")
+    if arguments.output_format == "json":
+        print(json.dumps(rows, indent=2))
+    else:
+        print("\n".join(_describe(row, arguments.output_format == "full") for row in rows) or "No kernels found.")
+    for failure in failures:
+        complain(failure)
+    return 2 if failures else 0
