@@ -46,3 +46,7 @@ def tile_kernels() -> Path:
 def tilelang_ascend() -> Path | None:
     folder = os.environ.get("TILE_LINT_ASCEND")
     return Path(folder) if folder else None
+
+
+if __name__ == "__main__":
+    print(tilelang_source(), tile_kernels(), sep="\n")

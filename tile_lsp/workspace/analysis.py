@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping
-from types import Callable, MappingProxyType
 from typing import TYPE_CHECKING, NamedTuple
 
 from tile_compiler.findings import Severity
