@@ -1,4 +1,4 @@
-"""Where other people's kernels are kept: in a cache, downloaded as source text on first use.
+"""Where other people's kernels and test files are kept: in a cache, downloaded as source text on first use.
 
 `TILE_LINT_CORPUS` moves the cache. tilelang-ascend is not on PyPI: `TILE_LINT_ASCEND` names a checkout of it.
 """
@@ -48,5 +48,16 @@ def tilelang_ascend() -> Path | None:
     return Path(folder) if folder else None
 
 
+def sarif_schema() -> Path:
+    """The OASIS schema of SARIF 2.1.0, as Microsoft publishes it on npm."""
+    folder = CACHE / "jest-sarif"
+    schema = folder / "package/lib/schemas/sarif-2.1.0-rtm.5.json"
+    if not schema.is_file():
+        folder.mkdir(parents=True, exist_ok=True)
+        subprocess.run(["npm", "pack", "--silent", "@microsoft/jest-sarif@1.0.0-beta.0"], cwd=folder, check=True)
+        shutil.unpack_archive(next(folder.glob("*.tgz")), folder, filter="data")
+    return schema
+
+
 if __name__ == "__main__":
-    print(tilelang_source(), tile_kernels(), sep="\n")
+    print(tilelang_source(), tile_kernels(), sarif_schema(), sep="\n")

@@ -1,4 +1,5 @@
 import io
+import json
 import os
 import pty
 import signal
@@ -6,9 +7,10 @@ import subprocess
 import sys
 import time
 
+import jsonschema
 import pytest
 
-from tests.support import TILE_LINT, tile_lint
+from tests.support import ROOT, TILE_LINT, tile_lint
 from tile_compiler import driver
 
 
@@ -45,6 +47,18 @@ def test_json_follows_the_contract(project):
             "shared_bytes": 1024,
         }
     ]
+
+
+def test_sarif_follows_the_schema(project, corpus):
+    project.write("my kernels/a.py", project.bad)
+    assert project(".", ROOT / "examples", "--hints", "--output-format", "sarif") == 1
+    log = json.loads(project.out)
+    jsonschema.validate(log, json.loads(corpus.sarif_schema().read_text()))
+    (result,) = [result for result in log["runs"][0]["results"] if result["ruleId"] == "rank-mismatch"]
+    assert result["locations"][0]["physicalLocation"] == {
+        "artifactLocation": {"uri": "my%20kernels/a.py"},
+        "region": {"startLine": 13, "startColumn": 17, "endLine": 13, "endColumn": 24},
+    }
 
 
 def test_summary_admits_partial_checks(project):
