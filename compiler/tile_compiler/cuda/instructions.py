@@ -1,6 +1,7 @@
 """What thread-level code adds to the tile IR's statements.
 
-Thread-level code has no `Parallel`, no fragment and no tile op. Every thread of a block runs all of it.
+Thread-level code has no `Parallel`, no fragment and no tile op. Every thread of a block runs all of it. Of the
+language's ops it keeps those that one thread runs: `Atomic`, `Barrier`, `CommitGroup`, `WaitGroup` and `Assert`.
 An operand in memory or registers is a `Region`: consecutive elements along the buffer's last axis.
 """
 
@@ -17,19 +18,11 @@ class Instruction(Stmt):
 
 
 @dataclass(eq=False, repr=False)
-class Barrier(Instruction):
-    """Waits for the whole block or, with `threads`, for that many threads at the hardware barrier `number`."""
-
-    number: int = 0
-    threads: int | None = None
-
-
-@dataclass(eq=False, repr=False)
 class AsyncCopy(Instruction):
     """`cp.async` of 4, 8 or 16 bytes from global to shared memory.
 
     Where `valid` is false it reads nothing and writes zeros. The bytes land at some time before the
-    `WaitCopies` that covers them, and other threads see them after a barrier that follows it.
+    `WaitGroup` that covers them, and other threads see them after a barrier that follows it.
     """
 
     source: Region
@@ -38,18 +31,6 @@ class AsyncCopy(Instruction):
 
     def operands(self) -> tuple[Access, ...]:
         return Access(self.source, "read"), Access(self.destination, "write")
-
-
-@dataclass(eq=False, repr=False)
-class CommitCopies(Instruction):
-    """Closes a group of this thread's `AsyncCopy`s, which may be empty."""
-
-
-@dataclass(eq=False, repr=False)
-class WaitCopies(Instruction):
-    """Waits for all this thread's groups but the `pending` latest."""
-
-    pending: int
 
 
 @dataclass(eq=False, repr=False)
@@ -85,3 +66,13 @@ class Mma(Instruction):
 
     def operands(self) -> tuple[Access, ...]:
         return Access(self.a, "read"), Access(self.b, "read"), Access(self.c, "read"), Access(self.c, "write")
+
+
+@dataclass(eq=False, repr=False)
+class Report(Instruction):
+    """One line of `T.print`: the message, this thread's place, and a value, which may be an element of a buffer."""
+
+    message: str
+    value: Expr | None = None
+    buffer: str = ""
+    element: Expr | None = None

@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from tile_compiler.generated import Placement
+from tile_compiler.generated import Placement, TensorMap
 from tile_compiler.ir.buffers import Buffer
+from tile_compiler.ir.expr import Expr, Var
 from tile_compiler.ir.kernel import Kernel
 from tile_compiler.source import Origin
 
@@ -18,8 +19,10 @@ class Program(NamedTuple):
     """
     offsets: Mapping[Buffer, int]
     """Where each shared storage starts in its launch's arena, in bytes. Storages may overlap."""
-    shared_bytes: tuple[int, ...]
+    shared_bytes: tuple[Expr, ...]
     """The size of each launch's arena."""
     placements: Mapping[Buffer, Placement]
     """The same by the user's own buffers."""
     notes: Mapping[Origin, str]
+    tensor_maps: Mapping[Var, TensorMap]
+    """Further parameters, by the handle that instructions name them with."""
