@@ -64,16 +64,29 @@ def finding(
     return Finding(rule, origin.span, message, places, fix, sampled, origin.calls)
 
 
+class Repair(NamedTuple):
+    """A fix as an op can state it, knowing no ranges. The evaluator turns it into a `Fix`."""
+
+    title: str
+    text: str
+    part: object = None
+    """What `text` replaces, by default the mistake's own part. A parameter that the call lacks is added."""
+    safe: bool = False
+
+
 class Mistake(Exception):
     """Raised by an op or intrinsic, which only states the problem; the evaluator adds the place."""
 
-    def __init__(self, rule: str, message: str, *, part: object = None, any_size: bool = False) -> None:
+    def __init__(
+        self, rule: str, message: str, *, part: object = None, any_size: bool = False, repair: Repair | None = None
+    ) -> None:
         super().__init__(message)
         self.rule = rule
         self.message = message
         self.part = part
         """A key of `Origin.parts`."""
         self.any_size = any_size
+        self.repair = repair
 
 
 class Refusal(Exception):
