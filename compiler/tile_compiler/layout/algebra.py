@@ -82,6 +82,10 @@ class Layout(NamedTuple):
         return prod([digit.extent for digit in self.threads])
 
     @property
+    def thread_range(self) -> range:
+        return range(self.first, self.first + self.thread_count)
+
+    @property
     def slot_count(self) -> int:
         return prod([digit.extent for digit in self.slots])
 

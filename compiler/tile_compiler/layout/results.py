@@ -93,13 +93,18 @@ class ReducePlan(NamedTuple):
     """Of the same shape as `partial`, which holds whatever this gives a thread."""
 
 
+Reason = Literal["gemm", "annotation", "thread-level access", "constant index", "propagated", "chosen"]
+
+
 class Fragment(NamedTuple):
     layout: Layout
     origin: Origin
     """The statement that imposed the layout."""
-    reason: Literal["gemm", "annotation", "thread-level access", "propagated", "chosen"]
+    reason: Reason
     fixed: bool
     """TileLang has no choice here, so it gives the same threads the same elements."""
+    source: Buffer | None = None
+    """The fragment that it was propagated from."""
 
     def slot(self, buffer: Buffer, indices: Sequence[Expr]) -> Expr:
         """The slot for an access through the storage or any view of it, in elements of that buffer's dtype."""
@@ -116,7 +121,7 @@ class Uncovered(NamedTuple):
     """An access that the fragment's layout does not serve. It needs an exchange through shared memory."""
 
     statement: Stmt
-    """The `Parallel` (perhaps of an expansion), GEMM or reduction; or a thread-level statement."""
+    """The `Parallel` (perhaps of an expansion), GEMM, reduction or `T.print`."""
     buffer: Buffer
     """The fragment's storage. None of this statement's accesses to it may use its slots."""
     writes: bool
@@ -135,6 +140,8 @@ class LaunchLayouts(NamedTuple):
     reductions: dict[Op, ReducePlan]
     threads: dict[Stmt, range]
     """The threads that reach each loop and tile op."""
+    updates: set[Stmt]
+    """The statements in loops that add to a reducer's partial results. Only an iteration's first copy runs them."""
     uncovered: list[Uncovered]
     refusals: list[Refusal]
     """What has no plan. If there is any, the rest may be incomplete."""

@@ -1,0 +1,254 @@
+"""Layout inference, in TileLang's three steps.
+
+1. *Fixed*: annotations and GEMMs dictate layouts, and a fragment that threads index for themselves is whole in each.
+2. *Propagated*: a loop runs where its fragments are, and its other fragments are put where it runs.
+3. *Free*: what is left is chosen by cost.
+
+The first two leave TileLang no choice, so rules can rely on them. Where TileLang would give up, we go on, and list
+the accesses that our layouts do not cover.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache
+from math import gcd, prod
+from typing import NamedTuple
+
+from tile_compiler.facts import Facts
+from tile_compiler.findings import Refusal
+from tile_compiler.ir.buffers import Buffer, Region, Scope
+from tile_compiler.ir.expr import Expr, constant
+from tile_compiler.ir.statements import Launch, Parallel
+from tile_compiler.layout.algebra import Layout, replicated
+from tile_compiler.layout.annotated import memory_layout, thread_layout
+from tile_compiler.layout.derive import serves
+from tile_compiler.layout.memory import CHUNK_BYTES, Mapped, MemoryLayout, Swizzle, swizzle_for
+from tile_compiler.layout.problem import Problem, Spread
+from tile_compiler.layout.propagation import Solution, reduction_plan, shape_of
+from tile_compiler.layout.results import Fragment, GemmPlan, LaunchLayouts, Layouts, LoopPlan, Reason, Uncovered
+from tile_compiler.layout.search import Search, uses_of
+from tile_compiler.layout.tensor_cores import TILE_M, WARP_GROUP, product_of, wgmma_columns
+from tile_compiler.layout.vectors import widest_run
+from tile_compiler.ops.gemm import Gemm
+from tile_compiler.ops.layouts import FragmentLayout
+from tile_compiler.source import Origin
+from tile_compiler.targets import MAX_THREADS
+
+
+class Clash(NamedTuple):
+    """A GEMM needs a fragment in one layout, and something else has fixed another."""
+
+    gemm: Gemm
+    operand: Region
+    needed: Layout
+
+
+class Inference:
+    """One launch's layouts, and the reasoning behind them that rules quote."""
+
+    def __init__(self, facts: Facts, launch: Launch) -> None:
+        self.kernel = facts.kernel
+        self.launch = launch
+        self.problem = problem = Problem(facts, launch)
+        self.result = LaunchLayouts(
+            {}, {}, problem.expansions, {}, {}, {}, problem.threads, problem.updates, [], problem.refusals
+        )
+        self.clashes: list[Clash] = []
+        self.widest = cache(self._widest)
+        self.search = Search(self.widest)
+        users: dict[Buffer, list[Spread]] = {}
+        for spread in problem.spreads:
+            for storage in dict.fromkeys(use.storage for use in uses_of(spread)):
+                users.setdefault(storage, []).append(spread)
+        self._unsure = set(problem.foreign)
+        self._given = Solution(users, self._unsure)
+        self._read_annotations()
+        for gemm in problem.gemms:
+            self._place_gemm(gemm)
+        self._replicate()
+        self._own_layouts = self._loop_layouts()
+        self.solution = self._solve()
+        if self._widen_reducers():
+            self.solution = self._solve()
+        self._publish()
+
+    def _fix(self, storage: Buffer, layout: Layout, origin: Origin, reason: Reason) -> None:
+        fixed = reason in ("gemm", "annotation") or storage not in self._unsure
+        self._given.fragments.setdefault(storage, Fragment(layout, origin, reason, fixed))
+
+    def _refuse(self, construct: str, origin: Origin) -> None:
+        self.result.refusals.append(Refusal(construct, origin))
+
+    def _read_annotations(self) -> None:
+        for note in self.problem.annotations:
+            storage = note.buffer.storage
+            if storage.scope is Scope.FRAGMENT:
+                if layout := thread_layout(note.layout, shape_of(storage), self.problem.block):
+                    self._fix(storage, layout, note.origin, "annotation")
+                else:
+                    self._unsure.add(storage)
+                    self._refuse(f"the layout given for `{storage.name}` is not supported", note.origin)
+            elif not isinstance(note.layout, FragmentLayout) and (order := memory_layout(note.layout, note.buffer)):
+                self.result.memory[storage] = order
+
+    def _loop_layouts(self) -> dict[Spread, Layout]:
+        found = {}
+        for spread in self.problem.spreads:
+            written = spread.stmt.options.get("loop_layout") if isinstance(spread.stmt, Parallel) else None
+            if written is None:
+                continue
+            if not spread.dynamic and (layout := thread_layout(written, spread.shape, range(len(spread.threads)))):
+                found[spread] = layout._replace(first=layout.first + spread.threads.start)
+            else:
+                self._unsure.update(use.storage for use in spread.uses)
+                self._refuse("this `loop_layout` is not supported", spread.stmt.origin)
+        return found
+
+    def _place_gemm(self, gemm: Gemm) -> None:
+        plan = product_of(gemm, self.problem.threads[gemm], self.kernel).plan()
+        operands = (gemm.a, gemm.b, gemm.c)
+        bits = gemm.a.buffer.dtype.storage_bits
+        scopes = {operand.buffer.scope for operand in operands}
+        if gemm.c.buffer.scope is not Scope.FRAGMENT or not scopes <= {Scope.SHARED, Scope.FRAGMENT}:
+            plan, why = None, "on this kind of memory is not supported"
+        elif bits > 32 or bits != gemm.b.buffer.dtype.storage_bits:
+            plan, why = None, f"of {gemm.a.buffer.dtype} and {gemm.b.buffer.dtype} is not supported"
+        else:
+            why = "does not split into matrix instructions"
+        if plan is None:
+            self._unsure.update(operand.buffer.storage for operand in operands)
+            self._refuse(f"`{gemm.name}` {why}", gemm.origin)
+            return
+        self.result.gemms[gemm] = plan
+        for operand, layout in zip(operands, (plan.a, plan.b, plan.c), strict=True):
+            if layout:
+                self._place_operand(gemm, operand, layout)
+            else:
+                self._swizzle(operand.buffer, _span(gemm, plan, operand))
+
+    def _place_operand(self, gemm: Gemm, operand: Region, layout: Layout) -> None:
+        buffer, storage = operand.buffer, operand.buffer.storage
+        shape = shape_of(storage)
+        needed = layout._replace(shape=shape, padded=shape)
+        before = self._given.fragments.get(storage)
+        if prod(shape) != prod(layout.shape) or buffer.dtype.storage_bits != storage.dtype.storage_bits:
+            self._unsure.add(storage)
+        elif before is None or (before.reason == "annotation" and before.layout.threads == needed.threads):
+            reason: Reason = before.reason if before else "gemm"
+            self._given.fragments[storage] = Fragment(needed, gemm.origin, reason, True)
+            return
+        elif before.layout == needed:
+            return
+        else:
+            self.clashes.append(Clash(gemm, operand, needed))
+        self.result.uncovered.append(Uncovered(gemm, storage, operand is gemm.c))
+
+    def _swizzle(self, buffer: Buffer, span: int | None) -> None:
+        """A buffer whose address escapes stays row-major, as whoever gets the address may expect."""
+        storage = buffer.storage
+        before, swizzle = self.result.memory.get(storage), swizzle_for(buffer, span)
+        if storage in self.problem.foreign or not swizzle or buffer.bytes != storage.bytes:
+            return
+        if before is None or (isinstance(before, Swizzle) and before[1:] == swizzle[1:] and swizzle < before):
+            self.result.memory[storage] = swizzle
+
+    def _replicate(self) -> None:
+        block = self.problem.block
+        for use, _ in self.problem.floating:
+            self._fix(use.storage, replicated(shape_of(use.storage), block), use.origin, "thread-level access")
+        for spread in self.problem.spreads:
+            for use in () if spread.is_fill or spread.result else spread.uses:
+                if all(constant(coordinate) == 0 for coordinate in use.pattern):
+                    self._fix(
+                        use.storage, replicated(shape_of(use.storage), spread.threads), use.origin, "constant index"
+                    )
+
+    def _solve(self) -> Solution:
+        solution = self._given.copy()
+        solution.propagate(self.problem.spreads, self._own_layouts, certain=True)
+        return self.search.complete(solution, self.problem.spreads)
+
+    def _widen_reducers(self) -> bool:
+        """Partial results cannot be exchanged, so a reducer that two loops disagree on becomes whole in each thread."""
+        stuck = {
+            use.storage: Fragment(replicated(shape_of(use.storage), spread.threads), use.origin, "chosen", False)
+            for spread in self.problem.spreads
+            for use in (self.solution.uncovered(spread) if self.problem.updates else ())
+            if use.stmt in self.problem.updates and not use.writes and use.storage in self.problem.reducers
+        }
+        self._given.fragments.update(stuck)
+        return bool(stuck)
+
+    def _publish(self) -> None:
+        result, solution, problem = self.result, self.solution, self.problem
+        result.fragments.update(solution.fragments)
+        for storage, declaration in problem.survey.allocations.items():
+            if storage.scope is Scope.FRAGMENT and problem.survey.contexts[declaration].launch is self.launch:
+                if storage.static_shape is None:
+                    self._refuse(f"the shape of `{storage.name}` is not known at compile time", storage.origin)
+                whole = replicated(shape_of(storage), problem.block)
+                result.fragments.setdefault(storage, Fragment(whole, storage.origin, "chosen", False))
+        for spread in problem.spreads:
+            self._publish_plan(spread, solution.layouts[spread])
+            missed = {use.storage for use in solution.uncovered(spread)}
+            for storage in dict.fromkeys(use.storage for use in uses_of(spread) if use.storage in missed):
+                writes = any(use.writes for use in uses_of(spread) if use.storage is storage)
+                result.uncovered.append(Uncovered(spread.stmt, storage, writes))
+        for use in problem.prints:
+            if not result.fragments[use.storage].layout.is_replicated:
+                result.uncovered.append(Uncovered(use.stmt, use.storage, False))
+        for use, _ in problem.floating:
+            if not serves(
+                result.fragments[use.storage].layout, replicated((1,), problem.threads[use.stmt]), use.pattern
+            ):
+                self._refuse(f"a thread indexes `{use.storage.name}`, but may not hold that element", use.origin)
+        for storage, stmt in problem.foreign.items():
+            if storage in result.fragments and not result.fragments[storage].layout.is_replicated:
+                self._refuse(f"passing the registers of `{storage.name}` to a call is not supported", stmt.origin)
+
+    def _publish_plan(self, spread: Spread, layout: Layout) -> None:
+        stmt = spread.stmt
+        if isinstance(stmt, Parallel):
+            vector = gcd(layout.run, stmt.extents[-1].factor)
+            self.result.loops[stmt] = LoopPlan(stmt, layout, vector, spread.dynamic)
+            return
+        assert spread.result
+        plan = reduction_plan(spread, layout, self.result.fragments[spread.result.storage].layout)
+        assert plan
+        self.result.reductions[stmt] = plan[0]
+
+    def _widest(self, spread: Spread) -> int:
+        if not isinstance(spread.stmt, Parallel):
+            return gcd(spread.shape[-1], max(1, 8 * CHUNK_BYTES // spread.stmt.src.buffer.dtype.storage_bits))
+        return widest_run(spread.stmt, spread.body, self._unswizzled, self.problem.survey.resolve, self.kernel.target)
+
+    def _unswizzled(self, buffer: Buffer, indices: Sequence[Expr]) -> Expr:
+        """A swizzle keeps every vector whole, so it can be left out of the search for them."""
+        order: MemoryLayout | None = self.result.memory.get(buffer.storage)
+        return order.offset(buffer, indices) if isinstance(order, Mapped) else buffer.flatten(indices)
+
+
+def _span(gemm: Gemm, plan: GemmPlan, operand: Region) -> int | None:
+    """The elements of an operand's rows that one `wgmma` reads, which its swizzle must not exceed."""
+    if plan.instruction != "wgmma":
+        return None
+    if operand is gemm.a:
+        return TILE_M * WARP_GROUP if gemm.transpose_a else plan.k
+    return plan.k if gemm.transpose_b else wgmma_columns(plan.n // plan.warps_n)
+
+
+def inferences(facts: Facts) -> list[Inference]:
+    """For the launches that CUDA can run."""
+    launches = facts.kernel.launches
+    return [
+        Inference(facts, launch) for launch in launches if all(0 < n.lo == n.hi <= MAX_THREADS for n in launch.threads)
+    ]
+
+
+def infer_layouts(facts: Facts) -> Layouts:
+    found = {inference.launch: inference.result for inference in facts.of(inferences)}
+    for launch in facts.kernel.launches:
+        if launch not in found:
+            raise Refusal(f"the thread count is not a constant from 1 to {MAX_THREADS}", launch.origin)
+    return found

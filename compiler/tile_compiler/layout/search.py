@@ -1,0 +1,166 @@
+"""Chooses the layouts that nothing dictates.
+
+Loops that share fragments form a group. Each candidate partition of one loop is followed through its whole
+group, and the cheapest outcome wins. TileLang tries every loop; we stop at the largest ones if they work.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from math import prod
+from typing import NamedTuple
+
+from tile_compiler.ir.buffers import Buffer
+from tile_compiler.ir.statements import Parallel
+from tile_compiler.layout.algebra import Layout, replicated
+from tile_compiler.layout.derive import has_static_slots, toward_fragment, toward_loop
+from tile_compiler.layout.partition import dealt, run_length, shared_out, tiled
+from tile_compiler.layout.problem import Spread, Use
+from tile_compiler.layout.propagation import Solution, covers, reduction_plan, shape_of
+from tile_compiler.layout.results import Fragment
+
+_MAX_ATTEMPTS = 24
+"""For one group. The best so far is then taken, which is sound but may need exchanges."""
+
+
+class Cost(NamedTuple):
+    uncovered: int
+    awkward: int
+    """Reductions that shuffles cannot do, and accesses that push a fragment out of registers."""
+    slots: int
+
+
+def uses_of(spread: Spread) -> list[Use]:
+    return [*spread.uses, spread.result] if spread.result else spread.uses
+
+
+class Search:
+    def __init__(self, widest: Callable[[Spread], int]) -> None:
+        self._widest = widest
+
+    def complete(self, solution: Solution, spreads: Sequence[Spread]) -> Solution:
+        for group in _groups(solution, spreads):
+            solution = self._best(solution, group)
+        return solution
+
+    def usual(self, spread: Spread) -> Layout:
+        """TileLang's own partition of the loop."""
+        widest, threads = self._widest(spread), spread.threads
+        if spread.dynamic:
+            return dealt((len(threads) * widest,), threads, widest, copied=False)
+        options = spread.stmt.options if isinstance(spread.stmt, Parallel) else {}
+        asked = options.get("coalesced_width")
+        run = widest
+        if spread.uses or asked is None:
+            run = run_length(prod(spread.shape), len(threads), widest, has_fragments=bool(spread.uses))
+        if isinstance(asked, int) and asked > 0:
+            run = min(run, 1 << asked.bit_length() - 1)
+        return dealt(spread.shape, threads, run, copied=bool(spread.uses))
+
+    def _candidates(self, solution: Solution, spread: Spread) -> Iterator[Layout]:
+        found = [self.usual(spread)]
+        widest = self._widest(spread)
+        for use, fragment in solution.known(uses_of(spread)):
+            if layout := toward_loop(fragment.layout, use.pattern, spread.shape, spread.threads):
+                found += [shared_out(layout, widest), layout] if not spread.dynamic else [layout]
+        if spread.uses and not spread.dynamic:
+            found.append(tiled(spread.shape, spread.threads, widest))
+        return (layout for layout in dict.fromkeys(found) if not spread.result or reduction_plan(spread, layout, None))
+
+    def _best(self, start: Solution, group: Sequence[Spread]) -> Solution:
+        best: tuple[Cost, Solution] | None = None
+        attempts = 0
+        roots = _by_priority(start, group)
+        for root in roots:
+            clean = best and best[0][:2] == (0, 0)
+            if attempts >= _MAX_ATTEMPTS or (clean and (root.is_fill or prod(root.shape) < prod(roots[0].shape))):
+                break
+            for layout in self._candidates(start, root):
+                if not best or best[1].layouts[root] != layout or not clean:
+                    attempts += 1
+                    solution = self._finish(start, group, root, layout)
+                    cost = _cost(solution, group)
+                    if not best or cost < best[0]:
+                        best = cost, solution
+                    if cost[:2] != (0, 0):
+                        continue
+                break
+        assert best
+        return best[1]
+
+    def _finish(self, start: Solution, group: Sequence[Spread], root: Spread, layout: Layout) -> Solution:
+        solution = start.copy()
+        while True:
+            solution.propagate([root], {root: layout}, certain=False)
+            left = _by_priority(solution, group)
+            if not left:
+                break
+            root = left[0]
+            layout = min(self._candidates(solution, root), key=lambda each: _misfit(solution, root, each))
+        for spread in group:
+            for use in uses_of(spread):
+                if use.storage not in solution.fragments:
+                    fallback = _fallback(use, spread.threads)
+                    solution.fragments[use.storage] = Fragment(fallback, use.origin, "chosen", False)
+        return solution
+
+
+def _fallback(use: Use, threads: range) -> Layout:
+    """For a fragment that no loop gives a layout, such as one that is only ever indexed backwards."""
+    shape = shape_of(use.storage)
+    return tiled(shape, threads, 1) if prod(shape) > len(threads) else replicated(shape, threads)
+
+
+def _groups(solution: Solution, spreads: Sequence[Spread]) -> list[list[Spread]]:
+    """The unsolved loops, joined through fragments that have no layout yet."""
+    groups, seen = [], set(solution.layouts)
+    for first in spreads:
+        if first in seen:
+            continue
+        seen.add(first)
+        group = [first]
+        for member in group:
+            for use in uses_of(member):
+                joined = () if use.storage in solution.fragments else solution.users[use.storage]
+                group += [user for user in joined if user not in seen]
+                seen.update(joined)
+        members = set(group)
+        groups.append([spread for spread in spreads if spread in members] if len(group) > 1 else group)
+    return groups
+
+
+def _by_priority(solution: Solution, group: Sequence[Spread]) -> list[Spread]:
+    """The unsolved loops, largest first. One that needs a reduction's output waits for that to be laid out."""
+    left = [spread for spread in group if spread not in solution.layouts]
+    awaited: set[Buffer] = {spread.result.storage for spread in left if spread.result} - solution.fragments.keys()
+
+    def key(spread: Spread) -> tuple[bool, int, bool, bool]:
+        waits = any(use.storage in awaited for use in spread.uses)
+        return spread.is_fill, -prod(spread.shape), waits, spread.result is not None
+
+    return sorted(left, key=key)
+
+
+def _misfit(solution: Solution, spread: Spread, layout: Layout) -> tuple[int, int]:
+    """How badly a layout suits the fragments around one loop."""
+    uncovered = spilled = 0
+    for use in spread.uses:
+        known = solution.fragments.get(use.storage)
+        fragment = known.layout if known else toward_fragment(layout, use.pattern, shape_of(use.storage))
+        if not fragment or not covers(fragment, layout, use, spread.threads):
+            uncovered += 1
+        elif not has_static_slots(fragment, layout, use.pattern):
+            spilled += 1
+    if spread.result:
+        known = solution.fragments.get(spread.result.storage)
+        plan = reduction_plan(spread, layout, known.layout if known else None)
+        uncovered += not plan or (known is not None and not plan[1])
+        spilled += bool(plan and any(number & number - 1 for digit in plan[0].across for number in digit))
+    return uncovered, spilled
+
+
+def _cost(solution: Solution, group: Sequence[Spread]) -> Cost:
+    misfits = [_misfit(solution, spread, solution.layouts[spread]) for spread in group]
+    storages = {use.storage for spread in group for use in uses_of(spread)}
+    slots = sum(solution.fragments[storage].layout.slot_count for storage in storages)
+    return Cost(sum(misfit[0] for misfit in misfits), sum(misfit[1] for misfit in misfits), slots)
