@@ -128,6 +128,10 @@ class Parent:
     def receive(self) -> Message:
         return self._inbox.get()
 
+    @property
+    def has_mail(self) -> bool:
+        return not self._inbox.empty()
+
     def __iter__(self) -> Iterator[Message]:
         while True:
             yield self.receive()

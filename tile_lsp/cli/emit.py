@@ -6,8 +6,10 @@ import sys
 
 from tile_compiler.lowering import lower
 from tile_lsp.cli.options import add_kernel_options, request_from
+from tile_lsp.cli.run import add_engine_options, job_from
 from tile_lsp.cli.snippets import Snippets
-from tile_lsp.cli.terminal import Painter, complain, shown_path
+from tile_lsp.cli.terminal import Painter, complain, printable, shown_path
+from tile_lsp.run.client import Runner
 from tile_lsp.workspace.analysis import Workspace, check_argument_names
 from tile_lsp.workspace.outcome import crash_report
 
@@ -15,9 +17,31 @@ from tile_lsp.workspace.outcome import crash_report
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE")
     add_kernel_options(parser, ("full", "json"))
+    add_engine_options(parser)
+
+
+def _emit_with_tilelang(arguments: argparse.Namespace) -> int:
+    job = job_from(arguments)
+    with Runner(python=arguments.python) as runner:
+        reports = [runner.emit(job)]
+        reports += [runner.emit(job._replace(line=line)) for line in reports[0].later_kernels]
+    for report in reports:
+        for note in report.notes:
+            print(printable(note), file=sys.stderr)
+        if failure := report.failure:
+            line = failure.line or report.line
+            complain(f"{failure.path or report.path}{f':{line}' if line else ''}: {failure.message}")
+    units = [{"name": report.kernel, "source": report.source} for report in reports if report.source is not None]
+    if arguments.output_format == "json":
+        print(json.dumps(units, indent=2))
+    else:
+        print("\n".join(unit["source"] for unit in units), end="")
+    return int(len(units) < len(reports))
 
 
 def execute(arguments: argparse.Namespace) -> int:
+    if arguments.engine == "tilelang":
+        return _emit_with_tilelang(arguments)
     request = request_from(arguments)._replace(specialisations=1, autotune_configs=0)
     analysis = Workspace().analyse(arguments.file, request)
     problems = [found for found in analysis.report.findings if found.severity != "hint"]

@@ -87,6 +87,10 @@ class Upstream:
     def __exit__(self, *_: object) -> None:
         self._child.close()
 
+    @property
+    def alive(self) -> bool:
+        return self._child.alive
+
     def lower(self, call: KernelCall, repeats: int = 1) -> Answer:
         """Builds one kernel and lowers it to source. With `repeats`, the times are those of the quickest."""
         return self.ask("lower_kernel", call, repeats=repeats)

@@ -68,9 +68,8 @@ def _build(function: Any, values: Mapping[str, Any], inner: str | None) -> Built
         with _instead_of_compiling(_stop):
             while not isinstance(function, tvm.ir.BaseFunc):
                 if isinstance(function, (tuple, list)) and function:
-                    named = (
-                        f for f in function if isinstance(f, tvm.ir.BaseFunc) and f.attrs["global_symbol"] == inner
-                    )
+                    kernels = (each for each in function if isinstance(each, tvm.ir.BaseFunc))
+                    named = (kernel for kernel in kernels if kernel.attrs["global_symbol"] == inner)
                     function = next(named, function[0])
                 elif callable(function):
                     function = _call(function, values)

@@ -68,7 +68,7 @@ def _attempt_in_fork(request: Message, log: IO[Any]) -> Message:
         if text := reply.read():
             return dict(json.loads(text))
     if status == -signal.SIGALRM:
-        return {"status": "error", "message": f"no answer within {request['timeout']} s"}
+        return {"status": "error", "message": "it took too long, and was stopped; the kernel may hang"}
     return {"status": "error", "message": f"the process ended with {describe_exit(status)}"}
 
 

@@ -1,0 +1,129 @@
+"""Models of the CUDA back end's instructions, from the PTX manual's description of each."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tile_compiler.cuda.instructions import AsyncCopy, LoadMatrix, Mma, Report
+from tile_compiler.interpreter.access import load, locate, store, write
+from tile_compiler.interpreter.control import executes
+from tile_compiler.interpreter.frame import BLOCK, THREAD, Frame
+from tile_compiler.interpreter.memory import POISON, Scattered
+from tile_compiler.interpreter.numbers import Array, convert, pack, unpack, widen
+from tile_compiler.interpreter.tiles import product
+from tile_compiler.interpreter.values import evaluate, uniform
+from tile_compiler.ir.buffers import Buffer, Region
+from tile_compiler.ir.expr import index
+from tile_compiler.ops.async_group import CommitGroup, WaitGroup
+from tile_compiler.targets import WARP
+
+
+def _length(operand: Region) -> int:
+    return operand.extents[-1].lo
+
+
+def read_operand(frame: Frame, operand: Region) -> Array:
+    """By block, thread and element."""
+    values = load(frame, operand.buffer, operand.starts, _length(operand))
+    return frame.full(values, _length(operand) * operand.buffer.dtype.lanes)
+
+
+def write_operand(frame: Frame, operand: Region, values: Array) -> None:
+    store(frame, operand.buffer, operand.starts, values.reshape(*frame.shape[:2], -1), _length(operand))
+
+
+def by_group(frame: Frame, values: Array, size: int = WARP) -> Array:
+    """By block, warp (or warpgroup), lane and element. A collective instruction needs all of a group or none."""
+    active = frame.active
+    if frame.shape[THREAD] % size or np.ptp(active.reshape(frame.shape[BLOCK], -1, size).view(np.int8), axis=2).any():
+        raise frame.fault(f"only some of {size} threads reach an instruction that needs them all")
+    return values.reshape(frame.shape[BLOCK], -1, size, values.shape[-1])
+
+
+class _Copy(NamedTuple):
+    frame: Frame
+    buffer: Buffer
+    place: Scattered
+    values: Array
+    group: Array
+
+
+class _CopiesInFlight:
+    def __init__(self, frame: Frame) -> None:
+        self.committed = np.zeros(frame.shape, int)
+        self.copies: list[_Copy] = []
+
+
+@executes(AsyncCopy)
+def _async_copy(instruction: AsyncCopy, frame: Frame) -> None:
+    """The target holds poison from now until the wait, so that neither an early nor a late landing goes unseen."""
+    source, target = instruction.source, instruction.destination
+    size = source.buffer.dtype.bytes_for(_length(source))
+    if size not in (4, 8, 16):
+        raise frame.fault(f"cp.async cannot move {size} bytes")
+    raw = np.zeros((*frame.shape[:2], size), np.uint8)
+    if reading := frame.where(evaluate(instruction.valid, frame)):
+        raw = np.where(reading.active, pack(read_operand(reading, source), source.buffer.dtype), raw)
+    place = locate(frame, target.buffer, target.starts, _length(target))
+    write(frame, target.buffer, place, unpack(np.full_like(raw, POISON), target.buffer.dtype))
+    state = frame.batch.state(_CopiesInFlight, frame)
+    state.copies.append(_Copy(frame.copy(), target.buffer, place, unpack(raw, target.buffer.dtype), state.committed))
+
+
+@executes(CommitGroup)
+def _commit(op: CommitGroup, frame: Frame) -> None:
+    if op.unit == "cp_async":
+        state = frame.batch.state(_CopiesInFlight, frame)
+        state.committed = state.committed + frame.active
+
+
+def land_copies(frame: Frame, pending: int) -> None:
+    """Completes the active threads' copies, but for the `pending` latest groups. With -1, uncommitted ones too."""
+    state = frame.batch.state(_CopiesInFlight, frame)
+    flying = []
+    for copy in state.copies:
+        due = frame.active & (copy.group < state.committed - pending)
+        if landing := copy.frame.where(due):
+            write(landing, copy.buffer, Scattered(copy.place.dtype, copy.place.offsets, landing.mask), copy.values)
+        if rest := copy.frame.where(~due):
+            flying.append(copy._replace(frame=rest))
+    state.copies = flying
+
+
+@executes(WaitGroup)
+def _wait(op: WaitGroup, frame: Frame) -> None:
+    if op.unit == "cp_async":
+        land_copies(frame, uniform(op.pending, frame))
+
+
+@executes(Report)
+def _report(_: Report, frame: Frame) -> None:
+    """What is printed is taken from the tile code."""
+
+
+@executes(LoadMatrix)
+def _load_matrix(instruction: LoadMatrix, frame: Frame) -> None:
+    source, target = instruction.source, instruction.destination
+    count = target.buffer.dtype.bytes_for(_length(target)) // 4
+    by_group(frame, frame.active)
+    addressing = frame.where(frame.positions(THREAD) % WARP < 8 * count)
+    assert addressing
+    row = source._replace(extents=(index(128 // source.buffer.dtype.storage_bits),))
+    items = by_group(frame, pack(read_operand(addressing, row), source.buffer.dtype).view(np.uint16))
+    matrices = items[:, :, : 8 * count].reshape(*items.shape[:2], count, 8, 8)
+    if instruction.transposed:
+        matrices = matrices.swapaxes(-1, -2)
+    registers = np.ascontiguousarray(matrices.reshape(*items.shape[:2], count, WARP, 2).swapaxes(2, 3))
+    write_operand(frame, target, unpack(registers.view(np.uint8), target.buffer.dtype))
+
+
+@executes(Mma)
+def _mma(instruction: Mma, frame: Frame) -> None:
+    a, b, c = (by_group(frame, read_operand(frame, side)) for side in (instruction.a, instruction.b, instruction.c))
+    dtype, warps = instruction.c.buffer.dtype, c.shape[:2]
+    packed, depth = max(1, 32 // instruction.a.buffer.dtype.storage_bits), 2 * a.shape[-1]
+    # Each lane is (g, t), and each element's digits are named in the instruction's docstring.
+    left = a.reshape(*warps, 8, 4, -1, 2, packed).transpose(0, 1, 5, 2, 4, 3, 6).reshape(*warps, 16, depth)
+    right = b.reshape(*warps, 8, 4, -1, packed).transpose(0, 1, 4, 3, 5, 2).reshape(*warps, depth, 8)
+    total = product(left, right, dtype).reshape(*warps, 2, 8, 4, 2).transpose(0, 1, 3, 4, 2, 5)
+    write_operand(frame, instruction.c, convert(widen(c) + total.reshape(c.shape), dtype))

@@ -1,0 +1,57 @@
+"""What one execution of a kernel shares between its launches, and what it has seen along the way."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+from tile_compiler.facts import Facts
+from tile_compiler.interpreter.frame import Fault, Frame
+from tile_compiler.interpreter.numbers import Array, Value, convert
+from tile_compiler.interpreter.values import evaluate
+from tile_compiler.ir.buffers import Buffer
+from tile_compiler.ir.statements import Launch
+from tile_compiler.ir.traverse import statements
+from tile_compiler.ops.annotation import SafeValue
+from tile_compiler.ops.reducer import DeclareReducer
+from tile_compiler.source import Origin
+
+if TYPE_CHECKING:
+    from tile_compiler.cuda.program import Program
+
+T = TypeVar("T")
+
+
+class Machine:
+    def __init__(
+        self, facts: Facts, program: Program | None, blocks: Mapping[Launch, Array] | None, poisoned: Buffer | None
+    ) -> None:
+        self.facts = facts
+        self.program = program
+        self.kernel = program.kernel if program else facts.kernel
+        self.blocks = blocks
+        self.poisoned = poisoned
+        """The storage that starts as poison rather than zeros, to learn whether the result depends on it."""
+        self.lowered = program is not None
+        self.guards = not self.lowered and not self.kernel.pass_configs.get("tl.disable_safe_memory_legalize")
+        self.is_ascend = self.kernel.target.family.startswith("ascend")
+        every = list(statements(self.kernel.body))
+        self.reducers = {stmt.buffer: stmt.kind for stmt in every if isinstance(stmt, DeclareReducer)}
+        self._safe_values = {stmt.buffer: stmt.value for stmt in every if isinstance(stmt, SafeValue)}
+        self._remembered: dict[Hashable, object] = {}
+
+        self.guarded: dict[Origin, Buffer] = {}
+        self.uninitialised: dict[Buffer, Fault] = {}
+        self.printed: list[str] = []
+        self.order_dependent: Origin | None = None
+
+    def remember(self, compute: Callable[..., T], *arguments: Any) -> T:
+        """For facts about the IR, which are asked for again on every iteration."""
+        key = (compute, *arguments)
+        if key not in self._remembered:
+            self._remembered[key] = compute(*arguments)
+        return cast(T, self._remembered[key])
+
+    def safe_value(self, frame: Frame, buffer: Buffer) -> Value:
+        given = self._safe_values.get(buffer)
+        return convert(evaluate(given, frame) if given else 0, buffer.dtype)

@@ -1,0 +1,118 @@
+"""The two ways to get a kernel onto the GPU, our compiler and the user's TileLang, and the user's reference function."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from tile_compiler.generated import Generated
+from tile_compiler.interpreter.numbers import Array
+from tile_compiler.interpreter.tensors import Arguments, Scalars, bytes_of, sizes_of, usage_of
+from tile_compiler.ir.buffers import Buffer
+from tile_compiler.ir.expr import Var
+from tile_compiler.ir.kernel import Kernel
+from tile_lsp.process import ChildLost
+from tile_lsp.run.inputs import portable, tensor_bytes
+from tile_lsp.run.nvrtc import Binary, compile_cuda
+from tile_lsp.run.report import Resources, RunFailed
+from tile_lsp.upstream.client import Answer, KernelCall, Upstream
+from tile_lsp.workspace.files import InputError
+
+
+def start_compiling(generated: Generated, architecture: str) -> Future[Binary]:
+    """NVRTC releases the interpreter lock, so it runs alongside NumPy."""
+    pool = ThreadPoolExecutor(1)
+    future = pool.submit(compile_cuda, generated.text, architecture)
+    pool.shutdown(wait=False)
+    return future
+
+
+def resources_of(generated: Generated, binary: Binary | None, scalars: Scalars) -> tuple[Resources, ...]:
+    return tuple(
+        Resources(
+            entry.name,
+            sizes_of([entry.shared_bytes], scalars)[0],
+            list(sizes_of(entry.grid, scalars)),
+            prod(entry.threads),
+            *(binary.usage(entry.name) if binary else ()),
+        )
+        for entry in generated.entries
+    )
+
+
+def ask(upstream: Upstream, action: str, call: KernelCall, who: str = "TileLang", **fields: object) -> Answer:
+    try:
+        answer = upstream.ask(action, call, **fields)
+    except ChildLost as lost:
+        raise RunFailed(f"{who} could not be started (`--python` names the interpreter to use): {lost}") from None
+    if answer.status == "error":
+        raise RunFailed(f"{who}: {answer.message}", call.path if answer.line else None, answer.line)
+    return answer
+
+
+class Exchange:
+    """A kernel's arguments as files in a folder, for the user's interpreter to read and write."""
+
+    def __init__(self, kernel: Kernel, arguments: Arguments, folder: str) -> None:
+        self._kernel = kernel
+        self._arguments = arguments
+        self._folder = folder
+        self._usage = usage_of(kernel)
+        self.params = [self._describe(param) for param in kernel.params]
+
+    def _file(self, tensor: Buffer, suffix: str) -> str:
+        return os.path.join(self._folder, f"{self._kernel.params.index(tensor)}.{suffix}")
+
+    def _describe(self, param: Buffer | Var) -> dict[str, Any]:
+        scalars = self._arguments.scalars
+        if isinstance(param, Var):
+            return {"name": param.name, "value": scalars[param]}
+        if (given := self._arguments.tensors.get(param)) is not None:
+            given.tofile(self._file(param, "in"))
+        return {
+            "name": param.name,
+            "dtype": str(param.dtype),
+            "storage_bits": param.dtype.storage_bits,
+            "shape": sizes_of(param.shape, scalars),
+            "strides": sizes_of(param.strides, scalars),
+            "bytes": bytes_of(param, scalars),
+            "input": self._file(param, "in") if given is not None else None,
+            "output": self._file(param, "out") if param in self._usage.stored else None,
+            "restore": param in self._usage.stored and param in self._usage.read,
+        }
+
+    def read(self, tensor: Buffer, _: Array | None = None) -> Array | None:
+        return np.fromfile(self._file(tensor, "out"), np.uint8) if tensor in self._kernel.params else None
+
+
+def reference_results(
+    upstream: Upstream, call: KernelCall, name: str, kernel: Kernel, arguments: Arguments, folder: str
+) -> Mapping[Buffer, Array]:
+    """The function takes the tensors that the kernel loads from, and returns those that it stores to."""
+    usage, scalars, path = usage_of(kernel), arguments.scalars, os.path.join(folder, "reference.npz")
+    outputs = list(kernel.outputs) or [param for param in kernel.params if param in usage.stored]
+    inputs = [p for p in kernel.params if isinstance(p, Var) or (p in arguments.tensors and p not in kernel.outputs)]
+    np.savez(path, *(scalars[p] if isinstance(p, Var) else portable(p, arguments.tensors[p], scalars) for p in inputs))
+    described = [{"name": param.name, "dtype": str(param.dtype), "scalar": isinstance(param, Var)} for param in inputs]
+    sizes = {variable.name: value for variable, value in scalars.items()}
+    who = f"`{name}`"
+    answer = ask(
+        upstream, "call_reference", call._replace(function=name), who, file=path, params=described, sizes=sizes
+    )
+    with np.load(path) as saved:
+        arrays = [saved[f"arr_{number}"] for number in range(len(saved.files))]
+    names, by_name = answer.details["names"], {param.name: param for param in kernel.params if param in usage.stored}
+    targets: list[Any] = outputs if names is None else [by_name.get(each) for each in names]
+    if len(arrays) != len(targets) or not all(targets) or not targets:
+        expected = ", ".join(output.name for output in outputs)
+        got = f"{len(arrays)} values" if names is None else ", ".join(names)
+        raise RunFailed(f"{who} returned {got}, but the kernel's results are {expected}")
+    try:
+        return {tensor: tensor_bytes(tensor, array, scalars) for tensor, array in zip(targets, arrays, strict=True)}
+    except InputError as error:
+        raise RunFailed(f"{who} returned the wrong kind of array: {error}") from None

@@ -1,0 +1,341 @@
+"""One run from start to finish: analyse, make inputs, execute, check, time."""
+
+from __future__ import annotations
+
+import ast
+import io
+import os
+import tempfile
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from typing import Protocol
+
+import numpy as np
+
+from tile_compiler.driver import Compilation, KernelReport
+from tile_compiler.facts import Facts
+from tile_compiler.findings import Refusal
+from tile_compiler.generated import Generated
+from tile_compiler.interpreter.execution import Outcome, host_values
+from tile_compiler.interpreter.numbers import Array
+from tile_compiler.interpreter.tensors import Scalars, usage_of
+from tile_compiler.ir.buffers import Buffer
+from tile_compiler.ir.expr import Var
+from tile_compiler.lowering import lower
+from tile_compiler.options import SourceFile
+from tile_lsp import __version__
+from tile_lsp.run import engines
+from tile_lsp.run.checking import Fetch, Rehearsal, check_result, rehearse
+from tile_lsp.run.comparison import compare, tolerance_of, verdict
+from tile_lsp.run.gpu import Gpu
+from tile_lsp.run.inputs import portable, read_arrays, tensor_bytes
+from tile_lsp.run.job import Job
+from tile_lsp.run.launching import Loaded
+from tile_lsp.run.nvrtc import Binary, Unavailable
+from tile_lsp.run.report import Check, Failure, Report, Resources, RunFailed
+from tile_lsp.run.sampling import QUICK, THOROUGH
+from tile_lsp.run.sizes import choose_scalars, free_variables, tensors_of
+from tile_lsp.run.work import bytes_moved, tensor_operations
+from tile_lsp.upstream.client import KernelCall, Upstream, call_of
+from tile_lsp.workspace.analysis import Request, Workspace, check_argument_names
+from tile_lsp.workspace.files import InputError
+from tile_lsp.workspace.outcome import crash_report
+from tile_lsp.workspace.settings import target_named
+
+_TRY_TILELANG = "`--engine tilelang` runs it with your own TileLang"
+
+
+class Host(Protocol):
+    """What lasts from one run to the next."""
+
+    def gpu(self) -> Gpu:
+        """Raises `Unavailable`."""
+
+    def upstream(self, with_tilelang: bool) -> Upstream: ...
+
+    def progress(self, step: str, report: Report, timed: bool = False) -> None:
+        """A step that is `timed` is ended from outside if it overruns, and `report` is then all that is left."""
+
+
+class Session:
+    def __init__(self, job: Job, host: Host, cleanup: ExitStack) -> None:
+        self._job = job
+        self._host = host
+        self._cleanup = cleanup
+        self.report = Report(os.path.abspath(job.path))
+        self.archive: bytes | None = None
+        """The `.npz` file to save."""
+        self._call: KernelCall
+
+    def _step(self, step: str, timed: bool = False) -> None:
+        self._host.progress(step, self.report, timed)
+
+    def _update(self, **fields: object) -> None:
+        self.report = self.report._replace(**fields)  # type: ignore[arg-type]
+
+    def _note(self, note: str) -> None:
+        self._update(notes=(*self.report.notes, note))
+
+    def _folder(self) -> str:
+        return self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="tile-lint-"))
+
+    def _analyse(self, target: str | None) -> Compilation:
+        job, workspace = self._job, Workspace()
+        workspace.unsaved.update(job.unsaved)
+        request = Request(job.kernel, job.arguments, target_named(target) if target else None)
+        analysis = workspace.analyse(job.path, request._replace(specialisations=1, autotune_configs=0))
+        if not analysis.report.kernels and (errors := [f for f in analysis.report.findings if f.severity == "error"]):
+            raise RunFailed(f"{errors[0].message} [{errors[0].rule}]", errors[0].span.path, errors[0].span.line)
+        kernels = analysis.kernels_named(job.kernel)
+        check_argument_names(request, kernels)
+        kernel = _chosen(kernels, job)
+        function, compilation = kernel.function, kernel.compilations[0]
+        given = compilation.specialisation.arguments
+        self._call = call_of(SourceFile(analysis.path, analysis.text), function, compilation.specialisation)
+        self._update(
+            kernel=function.name,
+            line=function.name_span.line,
+            target=compilation.specialisation.target.name,
+            arguments={n: {"value": a.value, "source": a.source} for n, a in given.items() if a.source != "symbolic"},
+            later_kernels=tuple(k.function.name_span.line for k in kernels if k is not kernel and job.line is None),
+        )
+        own = [f for f in analysis.report.findings if f.rule == "syntax-error" and f.severity == "error"]
+        return compilation._replace(findings=(*compilation.findings, *own))
+
+    def emit(self) -> None:
+        """TileLang's own code for the kernel."""
+        self._analyse(self._job.target)
+        self._step("Lowering with TileLang")
+        answer = engines.ask(self._host.upstream(True), "lower_kernel", self._call, repeats=1)
+        self._update(source=answer.source, compiler="TileLang")
+        if answer.status == "warning":
+            self._note(f"TileLang: {answer.message}")
+
+    def _device_for(self, compilation: Compilation) -> tuple[Gpu | None, Compilation]:
+        job, kernel = self._job, compilation.facts and compilation.facts.kernel
+        if job.device == "cpu" or kernel is None:
+            return None, compilation
+        try:
+            if kernel.target.family != "cuda":
+                raise Unavailable(f"kernels for {kernel.target.name} run on the interpreter only")
+            gpu = self._host.gpu()
+            if gpu.target is None or (kernel.target_declared and not gpu.can_run(kernel.target)):
+                raise Unavailable(f"the {gpu.name} (sm_{gpu.sm}) cannot run code for {kernel.target.name}")
+        except Unavailable as missing:
+            if job.device == "cuda" or job.engine == "tilelang":
+                raise RunFailed(f"{missing}; `--device cpu` runs the kernel on the interpreter") from None
+            self._note(f"No GPU was used: {missing}.")
+            return None, compilation
+        return gpu, compilation if gpu.can_run(kernel.target) else self._analyse(gpu.target.name)
+
+    def _inputs(self, facts: Facts) -> tuple[Scalars, dict[Buffer, Array]]:
+        job, kernel, known = self._job, facts.kernel, self.report.arguments
+        variables = free_variables(kernel)
+        stated = {v: _number(v, known[v.name]["value"]) for v in variables if v.name in known}
+        arrays, settled = read_arrays(kernel, job.inputs, stated) if job.inputs else ({}, stated)
+        scalars = choose_scalars(kernel, settled)
+        for variable in variables:
+            if not variable.dtype.is_float and not _admits(variable, scalars[variable]):
+                multiple = f" and a multiple of {variable.factor}" if variable.factor > 1 else ""
+                limits = f"in {variable.lo}..{variable.hi}{multiple}"
+                raise InputError(f"`{variable.name}` is {scalars[variable]}, but the kernel needs it {limits}")
+        chosen = {
+            v.name: {"value": repr(scalars[v]), "source": "inputs" if v in settled else "default"} for v in variables
+        }
+        self._update(arguments={**chosen, **known})
+        # Factory arguments that stayed symbols are plain numbers to TileLang.
+        self._call = self._call._replace(
+            arguments={**{n: a["value"] for n, a in chosen.items()}, **self._call.arguments}
+        )
+        return host_values(facts, scalars), {t: tensor_bytes(t, array, scalars) for t, array in arrays.items()}
+
+    def _rehearse(self, facts: Facts, scalars: Scalars, given: Mapping[Buffer, Array], budget: int | None) -> Rehearsal:
+        self._step("Running on the interpreter", timed=True)
+        rehearsal = rehearse(facts, scalars, given, self._job.seed, budget)
+        made = [tensor.name for tensor in rehearsal.arguments.tensors if tensor not in given]
+        sources = (
+            given and f"{', '.join(tensor.name for tensor in given)} from the file",
+            made and f"{', '.join(made)} random ({rehearsal.style.value}, seed {self._job.seed})",
+        )
+        self._update(inputs="; ".join(source for source in sources if source))
+        if isinstance(rehearsal.outcome, Outcome):
+            self._update(printed=tuple(rehearsal.outcome.printed))
+            for origin, buffer in list(rehearsal.outcome.guarded.items())[:3]:
+                self._note(
+                    f"Line {origin.span.line} reaches outside `{buffer.name}`, where TileLang guards the access."
+                )
+        return rehearsal
+
+    def _compile(self, compilation: Compilation, architecture: str) -> tuple[Generated, Callable[[], Binary]] | str:
+        """The code and a way to wait for its binary, or why there is none."""
+        lowered = lower(compilation)
+        if lowered.crash:
+            raise InputError(crash_report(self.report.path, lowered.crash))
+        if lowered.generated is None:
+            return f"tile-lint cannot compile this kernel ({lowered.reason})"
+        return lowered.generated, engines.start_compiling(lowered.generated, architecture).result
+
+    def _on_interpreter(self, compilation: Compilation, facts: Facts) -> None:
+        job, kernel = self._job, facts.kernel
+        self._update(device="the CPU interpreter")
+        scalars, given = self._inputs(facts)
+        compiling = self._compile(compilation, kernel.target.name) if kernel.target.family == "cuda" else None
+        everything = job.save or (job.reference and len(kernel.launches) > 1)
+        rehearsal = self._rehearse(facts, scalars, given, None if everything else THOROUGH)
+        outcome = rehearsal.outcome
+        if isinstance(outcome, Refusal):
+            raise outcome
+        if rehearsal.scope:
+            self._note(f"Only {rehearsal.scope} were run; `--save` runs them all.")
+        self._conclude(facts, rehearsal, lambda tensor, _: outcome.tensors.get(tensor), outcome.stored)
+        if isinstance(compiling, str):
+            self._note(f"Registers are not known: {compiling}.")
+        elif compiling:
+            self._step("Compiling")
+            try:
+                binary = compiling[1]()
+                self._update(compiler=f"none for this run; the launch figures are for {self._our_compiler(binary)}")
+            except (Unavailable, RunFailed) as missing:
+                binary = None
+                self._note(f"Registers are not known: {missing}")
+            self._update(resources=engines.resources_of(compiling[0], binary, scalars))
+
+    def _our_compiler(self, binary: Binary) -> str:
+        return f"tile-lint {__version__}'s code for {self.report.target}, through {binary.compiler}"
+
+    def _with_our_code(self, compilation: Compilation, facts: Facts, gpu: Gpu) -> None:
+        scalars, given = self._inputs(facts)
+        compiling = self._compile(compilation, gpu.architecture)
+        if isinstance(compiling, str):
+            raise RunFailed(f"{compiling}; {_TRY_TILELANG}, and `--device cpu` on the interpreter")
+        generated, wait_for_binary = compiling
+        rehearsal = self._rehearse(facts, scalars, given, QUICK)
+        self._step("Compiling")
+        loaded = self._cleanup.enter_context(Loaded(gpu, rehearsal.arguments))
+        loaded.upload(generated)
+        try:
+            binary = wait_for_binary()
+        except Unavailable as missing:
+            raise RunFailed(str(missing)) from None
+        loaded.load(generated, binary)
+        resources = loaded.with_occupancy(engines.resources_of(generated, binary, scalars))
+        self._update(compiler=f"{self._our_compiler(binary)} (not TileLang's)", resources=resources)
+        self._step("Running on the GPU", timed=True)
+        loaded.run()
+        self._step("Checking the result", timed=True)
+        self._update(checks=(check_result(facts, rehearsal, loaded.read),))
+        self._conclude(facts, rehearsal, loaded.read, {})
+        self._step("Timing on the GPU", timed=True)
+        self._rates(facts, rehearsal, gpu, loaded.time(usage_of(facts.kernel)))
+
+    def _with_tilelang(self, facts: Facts, gpu: Gpu) -> None:
+        upstream = self._host.upstream(True)
+        rehearsal = self._rehearse(facts, *self._inputs(facts), THOROUGH)
+        exchange = engines.Exchange(facts.kernel, rehearsal.arguments, self._folder())
+        self._step("Compiling and running with TileLang")
+        call = self._call._replace(target=self._call.target if facts.kernel.target_declared else gpu.architecture)
+        answer = engines.ask(upstream, "run_kernel", call, params=exchange.params, limit=self._job.timeout)
+        resources = tuple(Resources("", size) for size in answer.shared_bytes)
+        self._update(compiler=f"TileLang {answer.details['version']} for {call.target}", resources=resources)
+        if answer.status == "warning":
+            self._note(f"TileLang: {answer.message}")
+        self._step("Checking the result", timed=True)
+        self._update(checks=(check_result(facts, rehearsal, exchange.read),))
+        self._conclude(facts, rehearsal, exchange.read, {})
+        self._rates(facts, rehearsal, gpu, answer.details["times"])
+
+    def _conclude(self, facts: Facts, rehearsal: Rehearsal, fetch: Fetch, offsets: Mapping[Buffer, Array]) -> None:
+        """Saves the result, and compares it with the user's function. `offsets` are where it is known, if not all."""
+        job, kernel, arguments = self._job, facts.kernel, rehearsal.arguments
+        stored = [tensor for tensor in tensors_of(kernel) if tensor in usage_of(kernel).stored]
+        results = {t: data for t in stored if (job.save or job.reference) and (data := fetch(t, None)) is not None}
+        if job.save:
+            self.archive = _archive({t.name: portable(t, data, arguments.scalars) for t, data in results.items()})
+        if job.reference:
+            against, tolerance = f"`{job.reference}`", tolerance_of(kernel)
+            self._step(f"Calling {against}")
+            upstream, partial = self._host.upstream(False), {t for s in rehearsal.samples.values() for t in s.partial}
+            expected = engines.reference_results(upstream, self._call, job.reference, kernel, arguments, self._folder())
+            differences = [
+                compare(tensor, results[tensor], data, arguments.scalars, tolerance, offsets.get(tensor))
+                for tensor, data in expected.items()
+                if not offsets or tensor not in partial
+            ]
+            check: Check = verdict(against, differences, tolerance, rehearsal.scope if offsets else "")
+            self._update(checks=(*self.report.checks, check))
+
+    def _rates(self, facts: Facts, rehearsal: Rehearsal, gpu: Gpu, times: list[float]) -> None:
+        low, median, high = np.quantile(times, (0.25, 0.5, 0.75)).tolist()
+        self._update(time_ms=median, spread_ms=(low, high), launches_timed=len(times), peak_gbps=gpu.peak_gbps)
+        self._update(gbps=bytes_moved(facts.kernel, rehearsal.arguments) / median / 1e6)
+        if work := tensor_operations(facts, rehearsal.arguments):
+            self._update(tflops=work[0] / median / 1e9, peak_tflops=gpu.peak_tflops(work[1]))
+
+    def run(self) -> None:
+        job = self._job
+        if job.engine == "tilelang" and job.device == "cpu":
+            raise InputError("`--engine tilelang` needs a GPU, so it does not go with `--device cpu`")
+        self._step("Checking")
+        gpu, compilation = self._device_for(self._analyse(job.target))
+        if self.report.later_kernels and (job.inputs or job.save or job.reference):
+            lines = ", ".join(map(str, (self.report.line, *self.report.later_kernels)))
+            raise InputError(f"{job.path}: there are kernels at lines {lines}; choose one with `--kernel` or `--line`")
+        if errors := compilation.errors:
+            more = f"\n`tile-lint check` shows this and {len(errors) - 1} more." if errors[1:] else ""
+            message = f"not run, because of an error: {errors[0].message} [{errors[0].rule}]{more}"
+            raise RunFailed(message, errors[0].span.path, errors[0].span.line)
+        if compilation.crash:
+            raise InputError(crash_report(self.report.path, compilation.crash))
+        if compilation.facts is None:
+            raise RunFailed(f"the kernel's signature is not known: {lower(compilation).reason}")
+        if gpu is None:
+            return self._on_interpreter(compilation, compilation.facts)
+        self._update(device=gpu.name, on_gpu=True)
+        if job.engine == "tilelang":
+            return self._with_tilelang(compilation.facts, gpu)
+        return self._with_our_code(compilation, compilation.facts, gpu)
+
+    def failed(self, error: RunFailed | Refusal | MemoryError) -> None:
+        if isinstance(error, RunFailed):
+            self._update(failure=error.failure)
+        elif isinstance(error, Refusal):
+            place = (error.origin.span.path, error.origin.span.line) if error.origin else ()
+            self._update(failure=Failure(f"{error.construct}; {_TRY_TILELANG}", *place))
+        else:
+            self._update(
+                failure=Failure("there is too little memory for these tensors; give smaller sizes with `--arg`")
+            )
+
+
+def _chosen(kernels: list[KernelReport], job: Job) -> KernelReport:
+    if job.line is None:
+        return kernels[0]
+    around = [kernel for kernel in kernels if kernel.function.span.line <= job.line <= kernel.function.span.end_line]
+    if not around:
+        raise InputError(f"{job.path}:{job.line}: there is no kernel here")
+    return next((k for k in reversed(around) if k.function.name_span.line <= job.line), around[0])
+
+
+def _number(variable: Var, text: str) -> int | float:
+    try:
+        value = ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        value = None
+    if not isinstance(value, int | float):
+        raise InputError(f"`{variable.name}` needs a number, not `{text}`")
+    return value
+
+
+def _admits(variable: Var, value: int | float) -> bool:
+    return variable.lo <= value <= variable.hi and not value % variable.factor
+
+
+def _archive(arrays: Mapping[str, Array]) -> bytes:
+    """`numpy.savez` would take a tensor named `file` for its own parameter."""
+    import zipfile
+
+    with zipfile.ZipFile(data := io.BytesIO(), "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array)
+    return data.getvalue()
