@@ -122,7 +122,9 @@ def check_result(facts: Facts, rehearsal: Rehearsal, fetch: Fetch) -> Check:
         incomplete = usage_of(tuple(launches[launches.index(launch) + 1 :])).stored.keys()
         for tensor, expected in outcome.tensors.items():
             offsets = outcome.stored.get(tensor)
-            if tensor in incomplete or (samples and (tensor in samples[launch].partial or not np.size(offsets))):
+            if tensor in incomplete or (
+                offsets is not None and (tensor in samples[launch].partial or not offsets.size)
+            ):
                 continue
             if (got := fetch(tensor, offsets)) is not None:
                 differences.append(compare(tensor, got, expected, rehearsal.arguments.scalars, tolerance, offsets))

@@ -7,11 +7,10 @@ tensor's own dtype. The second term allows for sums that cancel.
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import ml_dtypes
 import numpy as np
 
 from tile_compiler.interpreter.memory import Scattered
-from tile_compiler.interpreter.numbers import Array, stored_type, unpack
+from tile_compiler.interpreter.numbers import Array, float_limits, unpack
 from tile_compiler.interpreter.tensors import Scalars, sizes_of
 from tile_compiler.ir.arith import walk
 from tile_compiler.ir.buffers import Buffer
@@ -88,10 +87,10 @@ def compare(
     """Of two tensors' bytes: everywhere, or at the `offsets`."""
     got, expected = lanes_at(tensor, got, offsets), lanes_at(tensor, expected, offsets)
     relative = absolute = 0.0
-    real = np.float32 if tensor.dtype.is_float and tensor.dtype.bits <= 32 else np.float64
+    real = "float32" if tensor.dtype.is_float and tensor.dtype.bits <= 32 else "float64"
     with np.errstate(all="ignore"):
         if tensor.dtype.is_float:
-            limits, some = ml_dtypes.finfo(stored_type(tensor.dtype)), expected[:: expected.size // _CHUNK | 1]
+            limits, some = float_limits(tensor.dtype), expected[:: expected.size // _CHUNK | 1]
             sizes = np.abs(some.astype(np.float64))
             sizes = sizes[(sizes > 0) & (sizes < min(1e30, float(limits.max)))]  # not padding, nor a sentinel
             relative = tolerance + float(limits.eps)

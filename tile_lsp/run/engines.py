@@ -1,4 +1,4 @@
-"""The two ways to get a kernel onto the GPU, our compiler and the user's TileLang, and the user's reference function."""
+"""What a run needs from compilers and from the user's interpreter: binaries, TileLang and reference functions."""
 
 from __future__ import annotations
 

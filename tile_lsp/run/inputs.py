@@ -99,7 +99,8 @@ def read_arrays(kernel: Kernel, path: str, known: Scalars) -> tuple[dict[Buffer,
             arrays = dict(np.load(file, allow_pickle=False))
     except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
-    names = {param.name: param for param in (*free_variables(kernel), *tensors_of(kernel))}
+    params: list[Buffer | Var] = [*free_variables(kernel), *tensors_of(kernel)]
+    names = {param.name: param for param in params}
     tensors, scalars = {}, dict(known)
     for name, array in arrays.items():
         param = names.get(name)

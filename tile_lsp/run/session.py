@@ -112,7 +112,7 @@ class Session:
             self._note(f"TileLang: {answer.message}")
 
     def _device_for(self, compilation: Compilation) -> tuple[Gpu | None, Compilation]:
-        job, kernel = self._job, compilation.facts and compilation.facts.kernel
+        job, kernel = self._job, compilation.facts.kernel if compilation.facts else None
         if job.device == "cpu" or kernel is None:
             return None, compilation
         try:

@@ -56,7 +56,7 @@ def named_barrier(frame: Frame, number: Value, count: int | None, waits: bool = 
         for each in used:
             arrived = state.arrived[each]
             complete = (arrived | _returned(frame)).all(axis=1) if count is None else arrived.sum(axis=1) >= count
-            for block in np.flatnonzero(complete & arrived.any(axis=1)):
+            for block in np.flatnonzero(complete & arrived.any(axis=1)).tolist():
                 if ordering and (count is None or state.waiting[each, block].all()):
                     ordering.meet(block, np.ones_like(arrived[block]))
                 elif ordering:
@@ -78,7 +78,8 @@ def _warp_barrier(frame: Frame) -> None:
 @executes(Barrier)
 def _barrier(op: Barrier, frame: Frame) -> Waits | None:
     if op.group == "warp":
-        return _warp_barrier(frame)  # type: ignore[func-returns-value]
+        _warp_barrier(frame)
+        return None
     if op.group == "cluster":
         raise frame.refusal(f"`{op.name}`")
     if op.group == "grid" and not frame.batch.whole_grid:
@@ -150,7 +151,7 @@ def wait_mbarrier(frame: Frame, barrier: Region, parity: Value) -> Waits:
     while True:
         passing = waiting & ((phases.phase[blocks, positions] ^ frame.full(parity)[:, :, 0]) & 1 == 1)
         if ordering := _ordering(frame):
-            for block in np.flatnonzero(passing.any(axis=1)):
+            for block in np.flatnonzero(passing.any(axis=1)).tolist():
                 ordering.acquire(block, passing[block], phases.released[block, positions[block, passing[block]]])
         waiting &= ~passing
         if not waiting.any():

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 
-import ml_dtypes
 import numpy as np
 
 from tile_compiler.interpreter.access import load
@@ -12,6 +11,7 @@ from tile_compiler.interpreter.numbers import (
     Array,
     Value,
     convert,
+    float_limits,
     pack,
     reinterpret,
     stored_type,
@@ -127,7 +127,7 @@ def _cast(call: Call, frame: Frame) -> Value:
     if call.dtype.is_float and call.dtype.bits == 8 and not saturate.lo:
         return value.astype(stored_type(call.dtype))
     if call.dtype.is_float and saturate.lo and call.dtype.bits == 16 and _text(rounding):
-        greatest = float(ml_dtypes.finfo(stored_type(call.dtype)).max)
+        greatest = float(float_limits(call.dtype).max)
         value = np.clip(value, -greatest, greatest)
     return convert(value, call.dtype)
 

@@ -57,7 +57,7 @@ def _per_thread(value: Value) -> bool:
 
 def _leaders(frame: Frame) -> Array:
     """The first active thread of each block."""
-    return np.argmax(frame.active, axis=THREAD, keepdims=True)
+    return np.asarray(frame.active.argmax(axis=THREAD, keepdims=True))
 
 
 def _of_leader(value: Array, leaders: Array) -> Array:
@@ -69,15 +69,15 @@ def narrowed(frame: Frame, names: Iterable[Any]) -> Frame:
     one = frame.copy()
     one.shape, one.env, one.flow = (frame.shape[BLOCK], 1, 1), dict(frame.env), Flow(None)
     if frame.mask is not None:
-        blocks = frame.mask.any(axis=THREAD, keepdims=True)
+        blocks = np.asarray(frame.mask.any(axis=THREAD, keepdims=True))
         one.mask = None if blocks.all() else blocks
     leaders = _leaders(frame)
     for name in names:
         held = frame.env.get(name)
         if isinstance(held, Memory) and _per_thread(held.start) and held.start.ndim == 3:
             one.env[name] = held.at(_of_leader(held.start, leaders), held.size)
-        elif _per_thread(held) and np.ndim(held) == 3:
-            one.env[name] = _of_leader(np.asarray(held), leaders)
+        elif isinstance(held, np.ndarray) and _per_thread(held) and held.ndim == 3:
+            one.env[name] = _of_leader(held, leaders)
     return one
 
 

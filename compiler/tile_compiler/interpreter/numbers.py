@@ -68,11 +68,15 @@ def widen(value: Value) -> Value:
     return value if value.dtype.kind in "iub" or value.itemsize >= 4 else value.astype(np.float32)
 
 
+def float_limits(dtype: DType) -> Any:
+    return ml_dtypes.finfo(stored_type(dtype))  # type: ignore[no-untyped-call]
+
+
 def _to_float(value: Array, dtype: DType) -> Value:
     held = stored_type(dtype)
     if dtype.bits < 16:
         # These formats saturate, where NumPy would give an infinity or NaN.
-        value, limits = value.astype(np.float32), ml_dtypes.finfo(held)
+        value, limits = value.astype(np.float32), float_limits(dtype)
         if dtype.element == "float8_e8m0fnu":
             value = np.exp2(np.ceil(np.log2(np.abs(value), dtype=np.float64)))
         value = np.clip(value, float(limits.min), float(limits.max))
@@ -137,7 +141,9 @@ def _truncating_divide(a: Value, b: Value) -> Value:
     return (a - np.fmod(a, b)) // b
 
 
-_EXACT: dict[str, Callable[[Value, Value], Value]] = {
+_Operators = dict[str, Callable[[Value, Value], Value]]
+
+_EXACT: _Operators = {
     "add": operator.add,
     "sub": operator.sub,
     "mul": operator.mul,
@@ -149,7 +155,7 @@ _EXACT: dict[str, Callable[[Value, Value], Value]] = {
     "min": np.fmin,
     "max": np.fmax,
 }
-_FLOAT = {
+_FLOAT: _Operators = {
     **_EXACT,
     "div": operator.truediv,
     "floordiv": lambda a, b: np.floor(a / b),
@@ -157,7 +163,7 @@ _FLOAT = {
     "truncdiv": lambda a, b: np.trunc(a / b),
     "truncmod": np.fmod,
 }
-_INTEGER = {
+_INTEGER: _Operators = {
     **_EXACT,
     "div": _truncating_divide,
     "truncdiv": _truncating_divide,

@@ -73,7 +73,7 @@ def _parallel(loop: Parallel, frame: Frame) -> Waits | None:
     for variable, extent in zip(loop.vars, extents, strict=True):
         if inner and np.size(extent) > 1:
             inner = inner.where(inner.env[variable] < inner.fit(extent))
-    return inner and run_block(loop.body, inner)
+    return run_block(loop.body, inner) if inner else None
 
 
 @executes(Op)
@@ -115,12 +115,12 @@ def _runs_on(op: Op, frame: Frame, regions: Sequence[Region]) -> Frame:
     return block
 
 
-def product(a: Array, b: Array, accumulator: DType) -> Array:
+def product(a: Array, b: Array, accumulator: DType) -> Value:
     """As tensor cores multiply. Integer products are exact in float64, which BLAS is much quicker at."""
     if accumulator.is_integer:
         return np.matmul(a.astype(np.float64), b.astype(np.float64)).astype(np.int64)
     a, b = (to_tf32(side) if side.dtype == np.float32 else widen(side) for side in (a, b))
-    return np.matmul(a, b)  # type: ignore[no-any-return]
+    return np.matmul(a, b)
 
 
 @executes(Gemm)

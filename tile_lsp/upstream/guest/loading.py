@@ -17,7 +17,7 @@ def new_module(path: str, text: str, name: str | None = None) -> dict[str, Any]:
     # TileLang reads a kernel's source back through `inspect`, and the text may be unsaved.
     linecache.cache[path] = (len(text), None, text.splitlines(keepends=True), path)
     folder = Path(path).parent
-    root, packages = folder, []
+    root, packages = folder, list[str]()
     while (root / "__init__.py").exists() and root != root.parent:
         packages.insert(0, root.name)
         root = root.parent
