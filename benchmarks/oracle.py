@@ -8,7 +8,7 @@ from tile_lsp.upstream.client import DEFAULT_TIMEOUT, KernelCall, Upstream
 # skipped, and `tilelang.utils.target` is gone from 0.1.16, so it gets a stand-in.
 _SETUP = """
 import os, pathlib, sys, types
-os.environ["TILELANG_DISABLE_CACHE"] = "1"
+os.environ.setdefault("TILELANG_DISABLE_CACHE", "1")
 import tilelang
 for marker in pathlib.Path({library!r}, "tile_kernels").rglob("__init__.py"):
     name = ".".join(marker.parent.relative_to({library!r}).parts)
@@ -23,8 +23,8 @@ def setup_code() -> str:
     return _SETUP.format(library=str(corpus_files.tile_kernels()))
 
 
-def oracle(timeout: int = DEFAULT_TIMEOUT, *, isolate: bool = True) -> Upstream:
-    return Upstream(setup=setup_code(), timeout=timeout, isolate=isolate)
+def oracle(timeout: int = DEFAULT_TIMEOUT) -> Upstream:
+    return Upstream(setup=setup_code(), timeout=timeout)
 
 
 def rung_call(rung: Rung, target: str = "sm_90a") -> KernelCall:

@@ -38,7 +38,8 @@ class Server:
 
     def upstream(self, with_tilelang: bool) -> Upstream:
         if with_tilelang not in self._upstreams or not self._upstreams[with_tilelang].alive:
-            self._upstreams[with_tilelang] = Upstream(self._python, setup="import tilelang" if with_tilelang else "")
+            setup = "import tilelang" if with_tilelang else ""
+            self._upstreams[with_tilelang] = Upstream(self._python, setup=setup, isolate=not with_tilelang)
         return self._upstreams[with_tilelang]
 
     def _send(self, message: Message) -> None:

@@ -49,7 +49,7 @@ def ask(upstream: Upstream, action: str, call: KernelCall, who: str = "TileLang"
     try:
         answer = upstream.ask(action, call, **fields)
     except ChildLost as lost:
-        raise RunFailed(f"{who} could not be started (`--python` names the interpreter to use): {lost}") from None
+        raise RunFailed(f"{who} gave no answer (`--python` names the interpreter to use): {lost}") from None
     if answer.status == "error":
         raise RunFailed(f"{who}: {answer.message}", call.path if answer.line else None, answer.line)
     return answer
@@ -65,7 +65,7 @@ class Exchange:
         self._usage = usage_of(kernel)
         self.params = [self._describe(param) for param in kernel.params]
 
-    def _file(self, tensor: Buffer, suffix: str) -> str:
+    def file(self, tensor: Buffer, suffix: str) -> str:
         return os.path.join(self._folder, f"{self._kernel.params.index(tensor)}.{suffix}")
 
     def _describe(self, param: Buffer | Var) -> dict[str, Any]:
@@ -73,7 +73,7 @@ class Exchange:
         if isinstance(param, Var):
             return {"name": param.name, "value": scalars[param]}
         if (given := self._arguments.tensors.get(param)) is not None:
-            given.tofile(self._file(param, "in"))
+            given.tofile(self.file(param, "in"))
         return {
             "name": param.name,
             "dtype": str(param.dtype),
@@ -81,13 +81,13 @@ class Exchange:
             "shape": sizes_of(param.shape, scalars),
             "strides": sizes_of(param.strides, scalars),
             "bytes": bytes_of(param, scalars),
-            "input": self._file(param, "in") if given is not None else None,
-            "output": self._file(param, "out") if param in self._usage.stored else None,
+            "input": self.file(param, "in") if given is not None else None,
+            "output": self.file(param, "out") if param in self._usage.stored else None,
             "restore": param in self._usage.stored and param in self._usage.read,
         }
 
     def read(self, tensor: Buffer, _: Array | None = None) -> Array | None:
-        return np.fromfile(self._file(tensor, "out"), np.uint8) if tensor in self._kernel.params else None
+        return np.fromfile(self.file(tensor, "out"), np.uint8) if tensor in self._kernel.params else None
 
 
 def reference_results(

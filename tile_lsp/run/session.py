@@ -27,7 +27,7 @@ from tile_lsp import __version__
 from tile_lsp.run import engines
 from tile_lsp.run.checking import Fetch, Rehearsal, check_result, rehearse
 from tile_lsp.run.comparison import compare, tolerance_of, verdict
-from tile_lsp.run.gpu import Gpu
+from tile_lsp.run.gpu import DeviceError, Gpu
 from tile_lsp.run.inputs import portable, read_arrays, tensor_bytes
 from tile_lsp.run.job import Job
 from tile_lsp.run.launching import Loaded
@@ -232,13 +232,18 @@ class Session:
         upstream = self._host.upstream(True)
         rehearsal = self._rehearse(facts, *self._inputs(facts), THOROUGH)
         exchange = engines.Exchange(facts.kernel, rehearsal.arguments, self._folder())
-        self._step("Compiling and running with TileLang")
+        self._step("Compiling with TileLang")
         call = self._call._replace(target=self._call.target if facts.kernel.target_declared else gpu.architecture)
-        answer = engines.ask(upstream, "run_kernel", call, params=exchange.params, limit=self._job.timeout)
+        answer = engines.ask(upstream, "prepare_kernel", call)
         resources = tuple(Resources("", size) for size in answer.shared_bytes)
         self._update(compiler=f"TileLang {answer.details['version']} for {call.target}", resources=resources)
         if answer.status == "warning":
             self._note(f"TileLang: {answer.message}")
+        self._step("Running on the GPU", timed=True)
+        try:
+            answer = engines.ask(upstream, "run_kernel", call, params=exchange.params)
+        except RunFailed as error:
+            raise DeviceError(*error.failure) from None
         self._step("Checking the result", timed=True)
         self._update(checks=(check_result(facts, rehearsal, exchange.read),))
         self._conclude(facts, rehearsal, exchange.read, {})

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import importlib
+import inspect
 import linecache
 import sys
 import types
@@ -27,6 +28,15 @@ def new_module(path: str, text: str, name: str | None = None) -> dict[str, Any]:
     module.__file__, module.__package__ = path, ".".join(packages)
     sys.modules[module.__name__] = module
     return vars(module)
+
+
+def forget_modules(names: set[str]) -> None:
+    """Those of them that are the user's own, rather than installed or ours."""
+    kept, older = (sys.prefix, sys.base_prefix), sys.modules.keys() - names
+    for name in names:
+        path = inspect.getattr_static(sys.modules[name], "__file__", None)
+        if isinstance(path, str) and not (name.split(".")[0] in older or path.startswith(kept) or "-packages" in path):
+            del sys.modules[name]
 
 
 def _names(node: ast.AST) -> set[str]:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import signal
-import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -52,29 +50,51 @@ def compile_kernel(request: Mapping[str, Any]) -> Any:
     )
 
 
+class Bound:
+    """A compiled kernel, with its arguments on the device."""
+
+    def __init__(self, kernel: Any, params: list[Mapping[str, Any]]) -> None:
+        self._kernel = kernel
+        self._tensors = [(param, _raw(param)) for param in params if "value" not in param]
+        typed = (_typed(raw, param) for param, raw in self._tensors)
+        self._values = [param["value"] if "value" in param else next(typed) for param in params]
+        self._originals = [(raw, raw.clone()) for param, raw in self._tensors if param["restore"]]
+
+    def run(self) -> None:
+        self._kernel(*self._values)
+        torch.cuda.synchronize()
+
+    def results(self) -> dict[str, Any]:
+        """The bytes of each stored tensor, by the file that they belong in."""
+        return {param["output"]: raw.cpu().numpy() for param, raw in self._tensors if param["output"]}
+
+    def time(self) -> list[float]:
+        flush = torch.empty(FLUSH_BYTES // 4, dtype=torch.int32, device="cuda")
+
+        def prepare() -> None:
+            for raw, original in self._originals:
+                raw.copy_(original)
+            flush.zero_()
+
+        return time_launches(prepare, lambda: self._kernel(*self._values), _mark, _elapsed)
+
+
+_compiled: list[Any] = []
+
+
+def prepare_kernel(request: Mapping[str, Any]) -> dict[str, Any]:
+    """Compiles the kernel for the next `run_kernel`. They are two requests, as only the second has a time limit."""
+    kernel = compile_kernel(request)
+    _compiled[:] = [kernel]
+    return {**(describe(kernel.artifact) if kernel.artifact else {}), "details": {"version": tilelang.__version__}}
+
+
 def run_kernel(request: Mapping[str, Any]) -> dict[str, Any]:
-    start = time.perf_counter()
-    kernel, params = compile_kernel(request), request["params"]
-    raw = {number: _raw(param) for number, param in enumerate(params) if "value" not in param}
-    values = [_typed(raw[number], param) if number in raw else param["value"] for number, param in enumerate(params)]
-    originals = {number: data.clone() for number, data in raw.items() if params[number]["restore"]}
-    if hasattr(signal, "setitimer"):
-        signal.setitimer(signal.ITIMER_REAL, request["limit"])
-    kernel(*values)
-    torch.cuda.synchronize()
-    seconds = time.perf_counter() - start
-    if hasattr(signal, "setitimer"):
-        signal.alarm(request["timeout"])
-    for number, data in raw.items():
-        if params[number]["output"]:
-            data.cpu().numpy().tofile(params[number]["output"])
-    flush = torch.empty(FLUSH_BYTES // 4, dtype=torch.int32, device="cuda")
-
-    def prepare() -> None:
-        for number, original in originals.items():
-            raw[number].copy_(original)
-        flush.zero_()
-
-    times = time_launches(prepare, lambda: kernel(*values), _mark, _elapsed)
-    details = {"version": tilelang.__version__, "times": times, "first_result_seconds": seconds}
-    return {**(describe(kernel.artifact) if kernel.artifact else {}), "details": details}
+    bound = Bound(_compiled.pop(), request["params"])
+    bound.run()
+    for path, data in bound.results().items():
+        data.tofile(path)
+    times = bound.time()
+    del bound
+    torch.cuda.empty_cache()
+    return {"details": {"times": times}}

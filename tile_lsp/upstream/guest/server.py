@@ -1,4 +1,4 @@
-"""Answers requests one by one. TileLang is imported once, and each request gets a fork of its own."""
+"""Answers requests one by one. TileLang is imported once, and each request can have a fork of its own."""
 
 from __future__ import annotations
 
@@ -13,10 +13,12 @@ import traceback
 from typing import IO, Any
 
 from tile_lsp.process import Message, Parent, describe_exit
+from tile_lsp.upstream.guest.loading import forget_modules
 
 _ACTIONS = {
     "lower_kernel": "building",
     "lower_file": "building",
+    "prepare_kernel": "running",
     "run_kernel": "running",
     "call_reference": "reference",
 }
@@ -53,6 +55,18 @@ def _attempt_logged(request: Message, log: IO[Any]) -> Message:
     return answer
 
 
+def _attempt_here(request: Message, log: IO[Any]) -> Message:
+    """A CUDA context does not survive a fork. Instead the user's modules are forgotten, since they may be edited."""
+    modules, search_path, streams = set(sys.modules), list(sys.path), os.dup(2)
+    try:
+        return _attempt_logged(request, log)
+    finally:
+        os.dup2(streams, 2)
+        os.close(streams)
+        sys.path[:] = search_path
+        forget_modules(sys.modules.keys() - modules)
+
+
 def _attempt_in_fork(request: Message, log: IO[Any]) -> Message:
     with tempfile.TemporaryFile("w+") as reply:
         pid = os.fork()
@@ -74,7 +88,7 @@ def _attempt_in_fork(request: Message, log: IO[Any]) -> Message:
 
 def _answer(request: Message, isolate: bool) -> Message:
     with tempfile.TemporaryFile("w+", errors="replace") as log:
-        answer = _attempt_in_fork(request, log) if isolate else _attempt_logged(request, log)
+        answer = _attempt_in_fork(request, log) if isolate else _attempt_here(request, log)
         log.seek(0)
         answer["log"] = log.read(_LOG_LIMIT)
     if answer["status"] == "silent" and (warning := re.search(r"warning.*", answer["log"], re.I | re.S)):

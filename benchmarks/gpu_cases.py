@@ -1,0 +1,206 @@
+"""Runs one kernel through both compilers on the GPU, in worker processes that a fault or a hang does not outlast."""
+
+import fcntl
+import queue
+import statistics
+import sys
+import tempfile
+import traceback
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import ExitStack, contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from benchmarks.ladder import Rung
+from benchmarks.oracle import setup_code
+from tile_compiler.driver import Compilation
+from tile_compiler.facts import Facts
+from tile_compiler.generated import Generated
+from tile_compiler.interpreter.execution import host_values
+from tile_compiler.interpreter.tensors import Scalars, bytes_of, usage_of
+from tile_compiler.lowering import lower
+from tile_compiler.options import SourceFile
+from tile_compiler.targets import TARGETS
+from tile_lsp.process import Child, ChildLost, Message, Parent
+from tile_lsp.run.checking import Rehearsal, check_result, rehearse
+from tile_lsp.run.comparison import compare, tolerance_of, verdict
+from tile_lsp.run.engines import Exchange, start_compiling
+from tile_lsp.run.gpu import DeviceError, Gpu
+from tile_lsp.run.launching import Loaded
+from tile_lsp.run.report import RunFailed
+from tile_lsp.run.sampling import QUICK
+from tile_lsp.run.sizes import choose_scalars, free_variables, tensors_of
+from tile_lsp.run.work import tensor_operations
+from tile_lsp.upstream.client import KernelCall, call_of
+from tile_lsp.workspace.analysis import Request, Workspace
+
+_STEP_SECONDS = {"our kernel": 20, "TileLang's kernel": 20}
+_OTHER_STEP_SECONDS = 150
+
+
+class Case(NamedTuple):
+    name: str
+    path: str
+    function: str
+    arguments: Mapping[str, str]
+    line: int | None = None
+    target: str = "sm_90a"
+
+    def changed(self, **arguments: object) -> "Case":
+        return self._replace(arguments={**self.arguments, **{name: str(value) for name, value in arguments.items()}})
+
+
+def rung_case(rung: Rung) -> Case:
+    return Case(rung.name, str(rung.path), rung.function, rung.arguments)
+
+
+class Prepared(NamedTuple):
+    facts: Facts
+    generated: Generated
+    scalars: Scalars
+    call: KernelCall
+
+    @property
+    def bytes(self) -> int:
+        return sum(bytes_of(tensor, self.scalars) for tensor in tensors_of(self.facts.kernel))
+
+    def rehearse(self, budget: int = QUICK) -> Rehearsal:
+        """Outputs that the kernel adds to start as zeros here, as their authors assume."""
+        kernel = self.facts.kernel
+        read = (tensor for tensor in kernel.outputs if tensor in usage_of(kernel).read)
+        return rehearse(self.facts, self.scalars, {t: np.zeros(bytes_of(t, self.scalars), np.uint8) for t in read}, 0, budget)
+
+
+def first_compilations(path: str, request: Request) -> Iterator[tuple[KernelCall, int, Compilation]]:
+    analysis = Workspace().analyse(path, request._replace(specialisations=1, autotune_configs=0))
+    for function, (compilation, *_) in analysis.report.kernels:
+        call = call_of(SourceFile(analysis.path, analysis.text), function, compilation.specialisation)
+        yield call, function.name_span.line, compilation
+
+
+def prepare(case: Case) -> Prepared:
+    found = list(first_compilations(case.path, Request(case.function, case.arguments, TARGETS[case.target])))
+    reached = [each for each in found if each[1] == case.line or (case.line is None and each[2].facts)]
+    call, _, compilation = (reached or found)[0]
+    lowered = lower(compilation)
+    if compilation.errors or not compilation.facts or not lowered.generated:
+        raise RunFailed(compilation.errors[0].message if compilation.errors else f"not lowered: {lowered.reason}")
+    kernel = compilation.facts.kernel
+    stated = {v: int(call.arguments[v.name]) for v in free_variables(kernel) if call.arguments.get(v.name, "").isdigit()}
+    scalars = choose_scalars(kernel, stated)
+    arguments = {**{variable.name: repr(value) for variable, value in scalars.items()}, **call.arguments}
+    return Prepared(compilation.facts, lowered.generated, host_values(compilation.facts, scalars), call._replace(arguments=arguments))
+
+
+class _Worker:
+    def __init__(self, parent: Parent, lock: str) -> None:
+        self._parent = parent
+        self._lock = lock
+        self._gpu = ThreadPoolExecutor(1).submit(Gpu)
+        exec(setup_code(), {})
+
+    @contextmanager
+    def _step(self, name: str, lock: int = 0) -> Iterator[None]:
+        """Whoever is timing has the GPU alone."""
+        with open(self._lock) as file:
+            if lock:
+                self._parent.send({"step": "waiting"})
+                fcntl.flock(file, lock)
+            self._parent.send({"step": name})
+            yield
+
+    def compare(self, case: Case, timed: bool, row: Message, cleanup: ExitStack) -> None:
+        from tile_lsp.upstream.guest.running import Bound, compile_kernel
+
+        with self._step("our compiler"):
+            prepared = facts, generated, scalars, call = prepare(case)
+            compiling = start_compiling(generated, self._gpu.result().architecture)
+        with self._step("the interpreter"):
+            rehearsal = prepared.rehearse()
+        usage, tolerance = usage_of(facts.kernel), tolerance_of(facts.kernel)
+        stored = [tensor for tensor in tensors_of(facts.kernel) if tensor in usage.stored]
+        with self._step("our compiler"):
+            binary = compiling.result()
+        with self._step("our kernel", fcntl.LOCK_SH):
+            loaded = cleanup.enter_context(Loaded(self._gpu.result(), rehearsal.arguments))
+            loaded.load(generated, binary)
+            loaded.run()
+            ours = {tensor: loaded.read(tensor) for tensor in usage.stored}
+        with self._step("the interpreter"):
+            row["ours_to_interpreter"] = check_result(facts, rehearsal, lambda tensor, _: ours[tensor])[1:3]
+        with self._step("TileLang's compiler"):
+            kernel = compile_kernel(call._asdict())
+            exchange = Exchange(facts.kernel, rehearsal.arguments, cleanup.enter_context(tempfile.TemporaryDirectory()))
+        with self._step("TileLang's kernel", fcntl.LOCK_SH):
+            bound = Bound(kernel, exchange.params)
+            bound.run()
+            results = bound.results()
+        with self._step("the comparison"):
+            theirs = {tensor: results[exchange.file(tensor, "out")] for tensor in stored}
+            check = verdict("TileLang", [compare(t, ours[t], theirs[t], scalars, tolerance) for t in stored], tolerance)
+            row.update(status={"passed": "same", "failed": "DIFFERENT"}.get(check.status, "not compared"), detail=check.detail)
+            if check.status == "failed":
+                row["tilelang_to_interpreter"] = check_result(facts, rehearsal, lambda tensor, _: theirs.get(tensor))[1:3]
+        if timed:
+            work = tensor_operations(facts, rehearsal.arguments)
+            with self._step("timing", fcntl.LOCK_EX):
+                times = [statistics.median(each) for _ in range(2) for each in (loaded.time(usage), bound.time())]
+            row.update(ours_ms=min(times[::2]), tilelang_ms=min(times[1::2]), operations=work and work[0])
+
+    def serve(self, request: Message) -> None:
+        row: Message = {}
+        with ExitStack() as cleanup:
+            try:
+                self.compare(Case(*request["case"]), request["timed"], row, cleanup)
+            except Exception as error:
+                known = isinstance(error, RunFailed)
+                row["error"] = str(error) if known else "".join(traceback.format_exception(error)[-2:])[-600:]
+                row["broken"] = isinstance(error, DeviceError) or "CUDA" in str(error)
+        self._parent.send({"row": row})
+
+
+def _ask(child: Child, case: Case, timed: bool) -> Message:
+    child.send({"case": case._replace(arguments=dict(case.arguments)), "timed": timed})
+    step = "the start"
+    try:
+        while True:
+            reply = child.receive(None if step == "waiting" else _STEP_SECONDS.get(step, _OTHER_STEP_SECONDS))
+            if "row" in reply:
+                row: Message = reply["row"]
+                break
+            step = reply["step"]
+    except (TimeoutError, ChildLost) as lost:
+        row = {"error": str(lost)[-600:] or "it took too long", "broken": True}
+    if "error" in row:
+        row.update(status=f"failed in {step}", detail=row.pop("error"))
+    return {"name": case.name, **row}
+
+
+def compare_all(cases: Iterable[Case], jobs: int, timed: bool = False) -> Iterator[Message]:
+    """A row for each case, as it finishes."""
+    idle: queue.SimpleQueue[Child] = queue.SimpleQueue()
+
+    def run(case: Case) -> Message:
+        try:
+            child = idle.get_nowait()
+        except queue.Empty:
+            child = Child([sys.executable, "-m", "benchmarks.gpu_cases", lock.name])
+        row = _ask(child, case, timed)
+        finish: Callable[[Child], Any] = Child.close if row.pop("broken", False) else idle.put
+        finish(child)
+        return row
+
+    with tempfile.NamedTemporaryFile() as lock, ThreadPoolExecutor(jobs) as pool:
+        for future in as_completed([pool.submit(run, case) for case in cases]):
+            yield future.result()
+    while not idle.empty():
+        idle.get().close()
+
+
+if __name__ == "__main__":
+    connection = Parent()
+    worker = _Worker(connection, sys.argv[1])
+    for message in connection:
+        worker.serve(message)
