@@ -1,6 +1,8 @@
 """Runs one kernel through both compilers on the GPU, in worker processes that a fault or a hang does not outlast."""
 
+import argparse
 import fcntl
+import os
 import queue
 import statistics
 import sys
@@ -61,6 +63,7 @@ class Prepared(NamedTuple):
     generated: Generated
     scalars: Scalars
     call: KernelCall
+    line: int
 
     @property
     def bytes(self) -> int:
@@ -70,7 +73,9 @@ class Prepared(NamedTuple):
         """Outputs that the kernel adds to start as zeros here, as their authors assume."""
         kernel = self.facts.kernel
         read = (tensor for tensor in kernel.outputs if tensor in usage_of(kernel).read)
-        return rehearse(self.facts, self.scalars, {t: np.zeros(bytes_of(t, self.scalars), np.uint8) for t in read}, 0, budget)
+        return rehearse(
+            self.facts, self.scalars, {t: np.zeros(bytes_of(t, self.scalars), np.uint8) for t in read}, 0, budget
+        )
 
 
 def first_compilations(path: str, request: Request) -> Iterator[tuple[KernelCall, int, Compilation]]:
@@ -83,15 +88,23 @@ def first_compilations(path: str, request: Request) -> Iterator[tuple[KernelCall
 def prepare(case: Case) -> Prepared:
     found = list(first_compilations(case.path, Request(case.function, case.arguments, TARGETS[case.target])))
     reached = [each for each in found if each[1] == case.line or (case.line is None and each[2].facts)]
-    call, _, compilation = (reached or found)[0]
+    call, line, compilation = (reached or found)[0]
     lowered = lower(compilation)
     if compilation.errors or not compilation.facts or not lowered.generated:
         raise RunFailed(compilation.errors[0].message if compilation.errors else f"not lowered: {lowered.reason}")
     kernel = compilation.facts.kernel
-    stated = {v: int(call.arguments[v.name]) for v in free_variables(kernel) if call.arguments.get(v.name, "").isdigit()}
+    stated = {
+        v: int(call.arguments[v.name]) for v in free_variables(kernel) if call.arguments.get(v.name, "").isdigit()
+    }
     scalars = choose_scalars(kernel, stated)
     arguments = {**{variable.name: repr(value) for variable, value in scalars.items()}, **call.arguments}
-    return Prepared(compilation.facts, lowered.generated, host_values(compilation.facts, scalars), call._replace(arguments=arguments))
+    return Prepared(
+        compilation.facts,
+        lowered.generated,
+        host_values(compilation.facts, scalars),
+        call._replace(arguments=arguments),
+        line,
+    )
 
 
 class _Worker:
@@ -115,7 +128,7 @@ class _Worker:
         from tile_lsp.upstream.guest.running import Bound, compile_kernel
 
         with self._step("our compiler"):
-            prepared = facts, generated, scalars, call = prepare(case)
+            prepared = facts, generated, scalars, call, _ = prepare(case)
             compiling = start_compiling(generated, self._gpu.result().architecture)
         with self._step("the interpreter"):
             rehearsal = prepared.rehearse()
@@ -140,9 +153,13 @@ class _Worker:
         with self._step("the comparison"):
             theirs = {tensor: results[exchange.file(tensor, "out")] for tensor in stored}
             check = verdict("TileLang", [compare(t, ours[t], theirs[t], scalars, tolerance) for t in stored], tolerance)
-            row.update(status={"passed": "same", "failed": "DIFFERENT"}.get(check.status, "not compared"), detail=check.detail)
+            row.update(
+                status={"passed": "same", "failed": "DIFFERENT"}.get(check.status, "not compared"), detail=check.detail
+            )
             if check.status == "failed":
-                row["tilelang_to_interpreter"] = check_result(facts, rehearsal, lambda tensor, _: theirs.get(tensor))[1:3]
+                row["tilelang_to_interpreter"] = check_result(facts, rehearsal, lambda tensor, _: theirs.get(tensor))[
+                    1:3
+                ]
         if timed:
             work = tensor_operations(facts, rehearsal.arguments)
             with self._step("timing", fcntl.LOCK_EX):
@@ -176,6 +193,20 @@ def _ask(child: Child, case: Case, timed: bool) -> Message:
     if "error" in row:
         row.update(status=f"failed in {step}", detail=row.pop("error"))
     return {"name": case.name, **row}
+
+
+def benchmark_parser(description: str | None, parts: tuple[str, ...], jobs: int) -> argparse.ArgumentParser:
+    def part(name: str) -> str:
+        if name not in parts:
+            raise argparse.ArgumentTypeError(f"choose from {', '.join(parts)}")
+        return name
+
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("parts", nargs="*", type=part, default=list(parts), metavar="PART")
+    parser.add_argument("--only", nargs="+", default=[], metavar="NAME")
+    parser.add_argument("--jobs", type=int, default=jobs, help="kernels compiled side by side (default: %(default)s)")
+    parser.add_argument("--json", default=os.devnull, metavar="FILE", help="also write each row here, as it comes")
+    return parser
 
 
 def compare_all(cases: Iterable[Case], jobs: int, timed: bool = False) -> Iterator[Message]:
