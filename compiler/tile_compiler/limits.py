@@ -3,7 +3,7 @@
 Each is far above what real kernels need. Past one, we say so and go on with the rest.
 """
 
-MAX_FILE_BYTES = 4_000_000
+MAX_FILE_BYTES = 4 << 20
 MAX_STATEMENT_CHARACTERS = 100_000
 MAX_BRACKET_DEPTH = 40
 MAX_EXPRESSION_DEPTH = 400

@@ -72,5 +72,8 @@ class Context(Protocol):
     def attribute(self, value: object, name: str) -> object:
         """`value.name`, for any value."""
 
+    def place(self, value: object) -> object:
+        """The `Load` behind a name, as after `corner = A[i, j]` or in a macro given `A[i, j]`. Else the value."""
+
     def constant(self, name: str, dtype: DType) -> object:
         """One name of `T.const`: an int if the arguments fix it, else a `Var`."""

@@ -30,6 +30,8 @@ class Specialisation(NamedTuple):
     """The autotune config, if this is one of several."""
     crash: str | None = None
     """The traceback, if our own code failed on it."""
+    configs_total: int = 0
+    """How many configs the autotuner has, checked or not."""
 
 
 class KernelFunction(NamedTuple):

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tile_compiler.findings import Mistake
+from tile_compiler.spelling import did_you_mean
 
 _VARARGS, _VARKEYWORDS = 4, 8
 
@@ -40,7 +41,7 @@ class Signature(NamedTuple):
             elif self.double_star:
                 extra[name] = value
             else:
-                raise _bad(f"`{callee}` has no parameter `{name}`. {self._advice(name)}".strip(), name)
+                raise _bad(f"`{callee}` has no parameter `{name}`.{self._advice(name)}", name)
         if self.double_star:
             bound[self.double_star] = extra
         if not partial and (missing := [n for n in self.names if n not in bound and n not in self.defaults]):
@@ -48,12 +49,8 @@ class Signature(NamedTuple):
         return bound
 
     def _advice(self, name: str) -> str:
-        from difflib import get_close_matches
-
         known = self.names[self.positional_only :]
-        if close := get_close_matches(name, known, 1):
-            return f"Did you mean `{close[0]}`?"
-        return f"It takes {_listed(known)}." if known else ""
+        return did_you_mean(name, known) or (f" It takes {_listed(known)}." if known else "")
 
 
 def _listed(names: Sequence[str]) -> str:

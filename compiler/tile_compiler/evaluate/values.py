@@ -34,6 +34,12 @@ class Unknown:
         """Those it was made from, and so may stand for."""
 
 
+class Failed(Unknown):
+    """What a reported mistake or one of our limits left behind. No sample may stand in for it."""
+
+    __slots__ = ()
+
+
 class DTypeName(str):
     """`T.float16`: a string, as in TileLang, that also knows its type. A torch dtype is one too."""
 
@@ -49,10 +55,16 @@ class NativeObject:
     """A value that we implement. Any method may raise `Mistake` or `Refusal`, or return `Unknown`."""
 
     __slots__ = ()
+    compares = False
+    """Whether `==` goes to `operate`. If not, it is identity."""
 
     def describe(self) -> str:
         """For messages, such as "`T.copy`" or "a layout"."""
         return f"a {type(self).__name__}"
+
+    def source_text(self) -> str:
+        """For when it is a kernel's argument."""
+        return "..."
 
     def attribute(self, context: Context, name: str) -> object:
         raise Refusal(f"`.{name}` of {self.describe()} is not understood")
@@ -66,6 +78,17 @@ class NativeObject:
     def store(self, context: Context, key: object, value: object) -> None:
         """`self[key] = value`."""
         raise Refusal(f"storing into {self.describe()} is not understood")
+
+    def operate(self, context: Context, operator: str, other: object, reflected: bool) -> object:
+        """`self + other` for "add", and so on with the names of Python's special methods."""
+        raise Refusal(f"arithmetic on {self.describe()} is not understood")
+
+    def truth(self, context: Context) -> bool | Unknown:
+        return True
+
+    def has_instance(self, context: Context, value: object) -> bool:
+        """`isinstance(value, self)`."""
+        raise Refusal(f"`isinstance` with {self.describe()} is not understood")
 
     def items(self, context: Context) -> Iterable[object]:
         """What iterating or unpacking it gives."""

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from tile_compiler.limits import MAX_BLOCK_DEPTH, MAX_FILE_BYTES, MAX_SYNTAX_ERRORS
 from tile_compiler.source import Span
+from tile_compiler.syntax.effects import Effects, combine, effects_of, guess_effects
 from tile_compiler.syntax.lines import LogicalLine, logical_lines, pieces
 from tile_compiler.syntax.statements import parse_line
 
@@ -42,6 +43,11 @@ class Statement:
         self.decorators: list[Statement] = []
 
     @cached_property
+    def notes(self) -> dict[object, object]:
+        """For what others work out from its text alone."""
+        return {}
+
+    @cached_property
     def nodes(self) -> tuple[ast.stmt, ...]:
         """Empty if the line is broken."""
         return parse_line(self.text, self.keyword).nodes
@@ -52,9 +58,26 @@ class Statement:
         return defined[1] if (defined := _DEFINED.match(self.text)) else ""
 
     @cached_property
+    def whole_text(self) -> str:
+        """Its own text and that of all under it, a logical line to a line."""
+        return "\n".join([statement.text for statement in walk((self,))])
+
+    @cached_property
     def words(self) -> frozenset[str]:
         """Every identifier in it and under it, strings included: a quick bound on what it can refer to."""
-        return frozenset(WORD.findall(" ".join([statement.text for statement in walk((self,))])))
+        return frozenset(WORD.findall(self.whole_text))
+
+    @cached_property
+    def effects(self) -> Effects:
+        """What the header and its own block, without the clauses, may do to the scope that they run in."""
+        own = effects_of(self.nodes) if self.nodes else guess_effects(self.text)
+        if self.keyword in ("def", "class"):
+            return own
+        return combine([own, *(arm.effects for inner in self.body for arm in inner.arms)])
+
+    @property
+    def arms(self) -> list[Statement]:
+        return [self, *self.clauses]
 
     def span(self, node: ast.expr | ast.stmt | ast.keyword | ast.arg) -> Span:
         return self.between(node.col_offset, node.end_col_offset or 0)
@@ -86,6 +109,11 @@ class Statement:
         while last.clauses or last.body:
             last = (last.clauses or last.body)[-1]
         return Span(self.path, first.line, first.column, *last._position(len(last.text)))
+
+
+def embedded(place: Span, text: str) -> Statement:
+    """Code that stands inside a comment or a string, or on the command line."""
+    return Statement(place.path, LogicalLine(place.line, " " * (place.column - 1), text), "")
 
 
 def walk(block: Iterable[Statement]) -> Iterator[Statement]:
@@ -214,7 +242,7 @@ class Tree:
     def problems(self) -> list[SyntaxProblem]:
         """Parses every line."""
         if self.too_large:
-            message = f"This file is larger than the limit of {MAX_FILE_BYTES:,} bytes."
+            message = f"This file is larger than the limit of {MAX_FILE_BYTES >> 20} MiB."
             return [SyntaxProblem(Span(self.path, 1, 1, 1, 1), message)]
         found: list[SyntaxProblem] = []
         for piece in self.pieces:

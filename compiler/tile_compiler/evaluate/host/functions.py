@@ -1,0 +1,64 @@
+"""Wrappers for the functions that we model."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, cast
+
+from tile_compiler.evaluate.context import Context
+from tile_compiler.evaluate.data import check_size, first_unknown, spread
+from tile_compiler.evaluate.machine import Machine
+from tile_compiler.evaluate.operators import attempt, host_number
+from tile_compiler.evaluate.signals import PythonError
+from tile_compiler.evaluate.signature import signature_of
+from tile_compiler.evaluate.values import NativeModule, NativeObject
+from tile_compiler.findings import Mistake, Refusal
+from tile_compiler.ir.buffers import Buffer, Region
+
+
+class Builtin(NativeObject):
+    """`function(machine, ...)`. Unless it is `lenient`, an unknown argument makes the result unknown."""
+
+    def __init__(self, name: str, function: Callable[..., object], *, lenient: bool = False) -> None:
+        self.name = name
+        self.function = function
+        self.lenient = lenient
+
+    def describe(self) -> str:
+        return f"`{self.name}`"
+
+    def source_text(self) -> str:
+        return self.name
+
+    def call(self, context: Context, args: Sequence[object], keywords: Mapping[str, object]) -> object:
+        if not self.lenient and (unknown := first_unknown((*args, *keywords.values()))):
+            return spread(unknown, args)
+        try:
+            signature_of(self.function).bind(self.name, (context, *args), keywords)
+        except Mistake as mistake:
+            # Our model may take less than the real function does.
+            raise PythonError("TypeError", mistake.message) from None
+        result = self.function(cast(Machine, context), *args, **keywords)
+        check_size(result)
+        return result
+
+
+def pure(name: str, function: Callable[..., Any], advice: str = "Use one of `T`'s functions instead.") -> Builtin:
+    """One of Python's own functions of numbers, whose cost is bounded by the size of its arguments."""
+
+    def call(m: Machine, /, *args: object, **keywords: object) -> object:
+        held = m.contents((args, keywords))
+        if unknown := first_unknown(held):
+            return unknown
+        if any(isinstance(value, NativeObject | Buffer | Region) for value in held):
+            raise Refusal(f"this use of `{name}` is not understood")
+        m.require(held)
+        return attempt(function, *[host_number(m, value, f"Python's `{name}`", advice) for value in args], **keywords)
+
+    return Builtin(name, call)
+
+
+def constant(name: str, value: object) -> Builtin:
+    return Builtin(name, lambda m, /, *args, **keywords: value, lenient=True)
+
+
+def module(name: str, *members: Builtin, **others: object) -> NativeModule:
+    return NativeModule(name, {member.name.rpartition(".")[2]: member for member in members} | others)

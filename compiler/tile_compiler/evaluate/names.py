@@ -1,0 +1,283 @@
+"""Reading and binding names, by Python's rules outside a kernel and by TileLang's inside one."""
+
+import builtins
+import re
+from collections.abc import Callable, Iterable, Iterator
+from typing import cast
+
+from tile_compiler.evaluate import taint as taints
+from tile_compiler.evaluate.data import buffers_in, number, same
+from tile_compiler.evaluate.machine import Machine
+from tile_compiler.evaluate.scopes import DeviceBlock, Frame, Function, Lazy, Module, Scope
+from tile_compiler.evaluate.signals import Exhausted, Raised
+from tile_compiler.evaluate.values import Failed, NativeModule, NativeObject, Unknown
+from tile_compiler.findings import Mistake, Related, Repair
+from tile_compiler.ir import arith
+from tile_compiler.ir.buffers import Buffer, Region
+from tile_compiler.ir.buffers import Scope as Memory
+from tile_compiler.ir.dtypes import BOOL, INDEX_TYPES, INT32
+from tile_compiler.ir.expr import ZERO, Address, Const, Expr, Load, Var
+from tile_compiler.ir.statements import Let, Store
+from tile_compiler.source import Span
+from tile_compiler.spelling import did_you_mean, nearest
+from tile_compiler.syntax.tree import Statement, walk
+
+MISSING = object()
+_LARGEST_SUBSTITUTED = 64
+
+
+class Reference(NativeObject):
+    """A macro's `T.Ref` parameter: reading the name loads the element, and assigning it stores."""
+
+    def __init__(self, element: Load) -> None:
+        self.element = element
+
+    def buffers(self) -> tuple[Buffer, ...]:
+        return (self.element.buffer,)
+
+
+def cell(value: object) -> Load | None:
+    """The element behind a `T.alloc_var` or a reference."""
+    if type(value) is Buffer:
+        return Load(value, (ZERO,)) if value.scope is Memory.VAR else None
+    return value.element if type(value) is Reference else None
+
+
+def force(m: Machine, lazy: Lazy, scope: Scope) -> object:
+    """A lazy binding's value, computed once."""
+    compute, lazy.compute = lazy.compute, lambda: Unknown("a name is imported in a cycle")
+    with m.aside(Frame(scope, m.frame.line)):
+        try:
+            value = compute()
+        except (Raised, Exhausted) as error:
+            value = Failed(str(error))
+    lazy.compute = lambda: value
+    return value
+
+
+def value_in(m: Machine, scope: Scope, name: str) -> object:
+    value = scope.values[name]
+    if type(value) is Lazy:
+        return force(m, value, scope)
+    if scope.taints and name in scope.taints:
+        m.taint |= scope.taints[name]
+    return value
+
+
+def global_value(m: Machine, module: Module, name: str, seen: frozenset[Module] = frozenset()) -> object:
+    """A module's own binding or a star import's, or `MISSING`."""
+    if name in module.scope.values:
+        return value_in(m, module.scope, name)
+    found = MISSING
+    for star in reversed(module.stars):
+        source = force(m, star, module.scope)
+        if isinstance(source, NativeModule) and source.exports(name):
+            return source.attribute(m, name)
+        if isinstance(source, Module) and source not in seen:
+            value = global_value(m, source, name, seen | {module})
+            if value is not MISSING and not isinstance(value, Unknown):
+                return value
+            found = found if value is MISSING else value
+        elif isinstance(source, Unknown) and name not in vars(builtins):
+            found = source
+    return found
+
+
+def read(m: Machine, name: str) -> object:
+    scope = m.frame.scope
+    while name not in scope.values and scope.parent:
+        scope = scope.parent
+    if scope.parent is None:
+        return _read_global(m, scope.module, name)
+    if scope.blocks and name in scope.blocks and not scope.blocks[name][0].open:
+        raise OutOfScope(scope, name)
+    value = value_in(m, scope, name)
+    if type(value) is Reference or (type(value) is Buffer and m.frame.device):
+        return cell(value) or value
+    return value
+
+
+class OutOfScope(Exception):
+    def __init__(self, scope: Scope, name: str) -> None:
+        self.scope = scope
+        self.name = name
+
+    def report(self, m: Machine) -> Unknown:
+        name = self.name
+        block, bound = self.scope.blocks.pop(name)
+        value = self.scope.values[name]
+        place = f"the run-time {'branch' if block.branch else 'block'} on line {block.header.line}"
+        if isinstance(value, Buffer | Region):
+            message = f"`{name}` was made inside {place}, and ends with it. Allocate it before that line."
+        elif bound == block.header:
+            message = (
+                f"`{name}` is the variable of line {bound.line}, and ends with that block. Use it inside the block."
+            )
+        else:
+            effect = (
+                "ends with it" if isinstance(value, Expr) else f"is a Python constant, so it is {value} on every path"
+            )
+            message = (
+                f"`{name}` was assigned inside {place}, and {effect}. "
+                f"Declare `{name} = T.alloc_var(...)` before that line, so that the assignment stores into it."
+            )
+        mistake = Mistake(
+            "out-of-scope-variable", message, part=name, any_size=isinstance(value, Expr | Buffer | Region)
+        )
+        m.report(mistake, (Related(bound, f"`{name}` is bound here"),))
+        failed = Failed(f"`{name}` is out of scope", buffers_in((value,)))
+        self.scope.set(name, failed)
+        return failed
+
+
+def _read_global(m: Machine, module: Module, name: str) -> object:
+    if module is m.root:
+        if m.reads is not None:
+            m.reads.add(name)
+        if m.run and type(value := module.scope.values.get(name)) is Unknown:
+            return m.run.stand_in(m, name, value)
+    value = global_value(m, module, name)
+    if value is not MISSING:
+        return value
+    if (builtin := m.builtin(name)) is not None:
+        return builtin
+    return Unknown(f"`{name}` is not understood") if name in vars(builtins) else MISSING
+
+
+def _enclosing(scope: Scope | None) -> Iterator[Scope]:
+    while scope:
+        yield scope
+        scope = scope.parent
+
+
+def _binds(block: Iterable[Statement], name: str) -> bool:
+    return any(name in line.words and name in arm.effects.bound for line in block for arm in line.arms)
+
+
+def undefined(m: Machine, name: str) -> object:
+    """The value of a name that has no binding now."""
+    scopes = list(_enclosing(m.frame.scope))
+    module = scopes[0].module.tree.body
+    if m.reads is not None:
+        m.reads.add("")  # The answer rests on the whole file.
+    unknown = Unknown(f"`{name}` has no value here")
+    if m.run is None or any(scope.owner and not scope.owner.nodes for scope in scopes):
+        return unknown
+    if any(scope.owner and _binds(scope.owner.body, name) for scope in scopes):
+        if m.frame.uncertain or not m.building or m.run.guessed:
+            m.taint |= m.run.decided
+            return unknown
+        message = f"`{name}` is not assigned on the way here, with these arguments."
+        raise Mistake("undefined-name", message, part=name)
+    dynamic = re.compile(rf"^global\b.*\b{re.escape(name)}\b|\b(?:globals|locals|exec)\(")
+    if _binds(module, name) or any(dynamic.search(line.text) for line in walk(module)):
+        return m.run.stand_in(m, name, unknown)
+    known = [other for scope in scopes for other in scope.values]
+    close = nearest(name, known)
+    repair = Repair(f"Change to `{close}`", close) if close else None
+    message = f"`{name}` is not defined.{did_you_mean(name, known)}"
+    m.taint = taints.CLEAN
+    raise Mistake("undefined-name", message, part=name, any_size=True, repair=repair)
+
+
+def mentioned_buffers(scope: Scope, words: Iterable[str]) -> tuple[Buffer, ...]:
+    """The buffers that code with these words could reach, through the closures it names as well."""
+    values, seen = [], set()
+    pending = [(scope, words)]
+    while pending:
+        scope, words = pending.pop()
+        for word in words:
+            if (holder := scope.holder(word)) and holder.parent:
+                value = holder.values[word]
+                values.append(value)
+                if type(value) is Function and value not in seen:
+                    seen.add(value)
+                    pending.append((value.scope, value.line.words))
+    return tuple(sorted(buffers_in(values), key=lambda buffer: buffer.name))
+
+
+def store(m: Machine, element: Load, value: object) -> None:
+    if isinstance(value, Unknown):
+        m.opaque(value, element)
+    else:
+        converted = arith.cast(cast(Expr, value), element.buffer.dtype)
+        m.emit(Store(m.origin, element.buffer, element.indices, converted))
+
+
+def snapshot(m: Machine, name: str, value: Expr) -> object:
+    """What a name is bound to when a kernel assigns it a device value."""
+    if type(value) is Const:
+        return number(value) if value.dtype == INT32 else value
+    if type(value) is Var:
+        value.name = value.name or name
+        return value
+    # An address names a place, not what is stored there, so its uses must stay visible as accesses.
+    fixed_address = type(value) is Address and all(index.pure for index in value.indices)
+    if fixed_address or m.is_symbolic(value) or (value.pure and not m.kernel.open):
+        return value
+    var = arith.named(name, value)
+    m.emit(Let(m.origin, var, value))
+    if type(value) is Load:
+        m.kernel.snapshots[var] = value
+    is_index = value.dtype in INDEX_TYPES or value.dtype == BOOL
+    return value if value.pure and is_index and value.size <= _LARGEST_SUBSTITUTED else var
+
+
+def bind(m: Machine, name: str, value: object, *, fresh: bool = False, updated: bool = False) -> None:
+    """`fresh` binds anew even over a cell, as a loop does. `updated` says that the value came from the old one."""
+    frame = m.frame
+    scope = frame.declared.get(name, frame.scope) if frame.declared else frame.scope
+    if type(value) in (Buffer, Var):
+        named = cast(Buffer | Var, value)
+        named.name = named.name or (name if m.building else "")
+    if m.building is None:
+        if m.run and isinstance(value, Unknown):
+            value = m.run.stand_in(m, name, value)
+        if m.reads is not None and scope is m.root.scope:
+            m.reads.add("")
+    elif frame.device:
+        value = _bind_on_device(m, scope, name, value, fresh, updated)
+        if value is MISSING:
+            return
+    scope.set(name, value, taints.names(m.taint) if m.taint and taints.is_scalar(value) else m.taint)
+
+
+def _bind_on_device(m: Machine, scope: Scope, name: str, value: object, fresh: bool, updated: bool) -> object:
+    kernel = m.kernel
+    old, earlier = scope.values.get(name, MISSING), scope.blocks.get(name)
+    live = not fresh and name != "_" and (earlier is None or earlier[0].open)
+    if live and isinstance(value, int | float | Expr | Unknown) and (element := cell(old)):
+        m.taint |= scope.taints.get(name, taints.CLEAN)
+        store(m, element, value)
+        return MISSING
+    if isinstance(value, Unknown):
+        value = m.opaque(value) if value.buffers else value
+    elif isinstance(value, Expr):
+        value = snapshot(m, name, value)
+    scope.blocks.pop(name, None)
+    if not (blocks := kernel.open[m.frame.depth :]) or name == "_":
+        return value
+    if m.target.family == "ascend-a2" and old is not MISSING and live and (not earlier or earlier[0] is not blocks[-1]):
+        blocks[-1].shadowed.append(_restorer(scope, name, old, earlier))
+    if isinstance(value, Expr | Buffer | Region):
+        if not m.is_symbolic(value):
+            scope.blocks[name] = blocks[-1], m.origin.span
+    elif isinstance(value, int | float) and isinstance(old, int | float) and not same(old, value):
+        # Python runs the assignment once, whatever the device does. That is harmless until something outside reads it.
+        for block in reversed(blocks):
+            if (block.branch or (updated and block.repeats)) and name in block.known:
+                scope.blocks[name] = block, m.origin.span
+                break
+    return value
+
+
+def _restorer(scope: Scope, name: str, value: object, block: tuple[DeviceBlock, Span] | None) -> Callable[[], None]:
+    taint = scope.taints.get(name, taints.CLEAN)
+
+    def restore() -> None:
+        scope.set(name, value, taint)
+        scope.blocks.pop(name, None)
+        if block:
+            scope.blocks[name] = block
+
+    return restore
