@@ -1,0 +1,78 @@
+"""From a checked Ascend kernel to source: lower, place, split between the cores, order, print."""
+
+from collections.abc import Iterator
+
+from tile_compiler.analysis.sites import survey
+from tile_compiler.ascend.a2 import A2Lowering
+from tile_compiler.ascend.a950 import A950Lowering
+from tile_compiler.ascend.emit import Emitter, Function
+from tile_compiler.ascend.hazards import order_cores, order_pipes, owner
+from tile_compiler.ascend.lowering import masked
+from tile_compiler.ascend.placement import overlaps, place
+from tile_compiler.facts import Facts
+from tile_compiler.findings import Refusal
+from tile_compiler.generated import Entry, Generated, Placement
+from tile_compiler.ir.buffers import Buffer, Scope
+from tile_compiler.ir.expr import Var, index
+from tile_compiler.ir.kernel import Kernel
+from tile_compiler.ir.statements import Allocate, Assume, Block, Launch, Let
+from tile_compiler.ir.traverse import map_expressions, statements
+from tile_compiler.ops.annotation import Annotation
+from tile_compiler.ops.ascend.annotation import PinAddress
+from tile_compiler.ops.ascend.cores import split
+from tile_compiler.ops.ascend.hardware import OWNERS, is_950
+from tile_compiler.ops.debug import Assert
+
+
+def generate(facts: Facts) -> Generated:
+    kernel = facts.kernel
+    lowering = A950Lowering(kernel) if is_950(kernel) else A2Lowering(kernel)
+    emitter = Emitter(is_950(kernel))
+    entries, placements = [], dict[Buffer, Placement]()
+    for launch, body in _launches(kernel):
+        if isinstance(refusal := launch.options.get("refusal"), Refusal):
+            raise refusal
+        lowering.arenas = {}
+        code = tuple(map_expressions(stmt, masked) for stmt in lowering.block(body))
+        storages = {access.region.buffer.storage: None for stmt in statements(code) for access in stmt.accesses()}
+        placed = place(facts, [storage for storage in storages if storage.scope in OWNERS])
+        shared = overlaps(placed)
+        if lowering.manual:
+            # Where the user has both chosen the addresses and written the flags, the overlap is their business.
+            pinned = {stmt.buffer for stmt in statements(body) if isinstance(stmt, PinAddress)}
+            shared = {buffer: others - pinned if buffer in pinned else others for buffer, others in shared.items()}
+        programs = split(code, owner)
+        if is_950(kernel) and len(programs) > 1 and not lowering.manual:
+            programs = split(order_cores(code, shared), owner)
+        ours = set(lowering.arenas.values())
+        programs = {core: order_pipes(block, shared, lowering.manual, ours) for core, block in programs.items()}
+
+        workspaces = [s.buffer for s in statements(body) if isinstance(s, Allocate) and s.buffer.scope is Scope.GLOBAL]
+        params = (*kernel.params, *_dynamic_sizes(kernel), *workspaces)
+        name = emitter.entry(f"{kernel.name}_kernel", Function(launch, params, programs, placed))
+        grid = tuple(map(facts.of(survey).resolve, launch.grid))
+        entries.append(Entry(name, params, grid, launch.threads or (index(1),), index(_ub_bytes(placed))))
+        placements |= placed
+    return Generated("ascendc", emitter.lines(), tuple(entries), placements, lowering.notes)
+
+
+def _launches(kernel: Kernel) -> Iterator[tuple[Launch, Block]]:
+    """Each launch with its body, after the host's definitions that it may use."""
+    lets: Block = ()
+    for stmt in kernel.body:
+        if isinstance(stmt, Launch):
+            yield stmt, lets + stmt.body
+        elif isinstance(stmt, Let) and stmt.value.pure:
+            lets += (stmt,)
+        elif not isinstance(stmt, Assume | Annotation | Assert):
+            raise Refusal("a statement outside `T.Kernel` is not supported", stmt.origin)
+
+
+def _dynamic_sizes(kernel: Kernel) -> list[Var]:
+    tensors = [param for param in kernel.params if isinstance(param, Buffer)]
+    found = {var for tensor in tensors for extent in tensor.shape + tensor.strides for var in extent.vars}
+    return sorted(found.difference(kernel.params), key=lambda var: var.order)
+
+
+def _ub_bytes(placements: dict[Buffer, Placement]) -> int:
+    return max((at.offset + at.bytes for buffer, at in placements.items() if buffer.scope is Scope.UB), default=0)
