@@ -6,6 +6,7 @@ import numpy as np
 
 from tile_compiler.interpreter.control import executes
 from tile_compiler.interpreter.frame import BLOCK, THREAD, Frame, Waits
+from tile_compiler.interpreter.groups import groups_of
 from tile_compiler.interpreter.numbers import Array, Value
 from tile_compiler.interpreter.races import Ordering
 from tile_compiler.interpreter.values import evaluate, uniform
@@ -174,6 +175,8 @@ def _mbarrier(op: MBarrier, frame: Frame) -> Waits | None:
     value = evaluate(op.value, frame) if op.value else 0
     if op.action == "mbarrier_wait_parity":
         return wait_mbarrier(frame, op.barrier, value)
+    if op.action == "cp_async_barrier_noinc":
+        groups_of(frame, "cp_async").wait(frame, -1)
     # In tile code a copy lands at once, so there are no bytes to wait for.
     expected = value if "expect_tx" in op.action and frame.batch.machine.lowered else 0
     signal_mbarrier(frame, op.barrier, arrivals=int(op.action != "mbarrier_expect_tx"), bytes=expected)

@@ -13,6 +13,7 @@ from tile_compiler.facts import Facts
 from tile_compiler.interpreter.control import executes, run_block
 from tile_compiler.interpreter.cost import cost_of
 from tile_compiler.interpreter.frame import Batch, Fault, Frame, Waits
+from tile_compiler.interpreter.groups import check_drained
 from tile_compiler.interpreter.lanes import with_threads
 from tile_compiler.interpreter.machine import Machine
 from tile_compiler.interpreter.memory import POISON, Memory
@@ -31,8 +32,8 @@ if TYPE_CHECKING:
     from tile_compiler.cuda.program import Program
 
 # Each of these modules registers the statements or calls that it models.
-_MODELS = ("barriers", "instructions", "intrinsics", "other_ops", "tiles")
-_LOWERED_MODELS: tuple[str, ...] = ()
+_MODELS = ("barriers", "intrinsics", "other_ops", "tiles")
+_LOWERED_MODELS = ("instructions",)
 _ASCEND_MODELS: tuple[str, ...] = ()
 
 _LOWERED_BATCH = 16
@@ -102,6 +103,7 @@ def _launch(launch: Launch, host: Frame) -> None:
             _give_arena(frame, launch, machine.program)
         frame = with_threads(frame, launch.thread_vars, threads, machine.is_ascend)
         _finish(run_block(launch.body, frame), frame.batch)
+        check_drained(frame)
 
 
 def _host_frame(machine: Machine, scalars: Mapping[Var, int | float]) -> Frame:

@@ -1,20 +1,18 @@
 """Models of the CUDA back end's instructions, from the PTX manual's description of each."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from tile_compiler.cuda.instructions import AsyncCopy, LoadMatrix, Mma, Report
 from tile_compiler.interpreter.access import load, locate, store, write
 from tile_compiler.interpreter.control import executes
 from tile_compiler.interpreter.frame import BLOCK, THREAD, Frame
+from tile_compiler.interpreter.groups import groups_of
 from tile_compiler.interpreter.memory import POISON, Scattered
 from tile_compiler.interpreter.numbers import Array, convert, pack, unpack, widen
 from tile_compiler.interpreter.tiles import product
-from tile_compiler.interpreter.values import evaluate, uniform
-from tile_compiler.ir.buffers import Buffer, Region
+from tile_compiler.interpreter.values import evaluate
+from tile_compiler.ir.buffers import Region
 from tile_compiler.ir.expr import index
-from tile_compiler.ops.async_group import CommitGroup, WaitGroup
 from tile_compiler.targets import WARP
 
 
@@ -40,20 +38,6 @@ def by_group(frame: Frame, values: Array, size: int = WARP) -> Array:
     return values.reshape(frame.shape[BLOCK], -1, size, values.shape[-1])
 
 
-class _Copy(NamedTuple):
-    frame: Frame
-    buffer: Buffer
-    place: Scattered
-    values: Array
-    group: Array
-
-
-class _CopiesInFlight:
-    def __init__(self, frame: Frame) -> None:
-        self.committed = np.zeros(frame.shape, int)
-        self.copies: list[_Copy] = []
-
-
 @executes(AsyncCopy)
 def _async_copy(instruction: AsyncCopy, frame: Frame) -> None:
     """The target holds poison from now until the wait, so that neither an early nor a late landing goes unseen."""
@@ -66,34 +50,12 @@ def _async_copy(instruction: AsyncCopy, frame: Frame) -> None:
         raw = np.where(reading.active, pack(read_operand(reading, source), source.buffer.dtype), raw)
     place = locate(frame, target.buffer, target.starts, _length(target))
     write(frame, target.buffer, place, unpack(np.full_like(raw, POISON), target.buffer.dtype))
-    state = frame.batch.state(_CopiesInFlight, frame)
-    state.copies.append(_Copy(frame.copy(), target.buffer, place, unpack(raw, target.buffer.dtype), state.committed))
+    values = unpack(raw, target.buffer.dtype)
 
+    def land(threads: Frame) -> None:
+        write(threads, target.buffer, Scattered(place.dtype, place.offsets, threads.mask), values)
 
-@executes(CommitGroup)
-def _commit(op: CommitGroup, frame: Frame) -> None:
-    if op.unit == "cp_async":
-        state = frame.batch.state(_CopiesInFlight, frame)
-        state.committed = state.committed + frame.active
-
-
-def land_copies(frame: Frame, pending: int) -> None:
-    """Completes the active threads' copies, but for the `pending` latest groups. With -1, uncommitted ones too."""
-    state = frame.batch.state(_CopiesInFlight, frame)
-    flying = []
-    for copy in state.copies:
-        due = frame.active & (copy.group < state.committed - pending)
-        if landing := copy.frame.where(due):
-            write(landing, copy.buffer, Scattered(copy.place.dtype, copy.place.offsets, landing.mask), copy.values)
-        if rest := copy.frame.where(~due):
-            flying.append(copy._replace(frame=rest))
-    state.copies = flying
-
-
-@executes(WaitGroup)
-def _wait(op: WaitGroup, frame: Frame) -> None:
-    if op.unit == "cp_async":
-        land_copies(frame, uniform(op.pending, frame))
+    groups_of(frame, "cp_async").defer(frame, land)
 
 
 @executes(Report)
