@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from tile_compiler.facts import Facts
-from tile_compiler.ir.arith import all_of, any_of, conjuncts, negate, select, substitute
+from tile_compiler.ir.arith import all_of, any_of, conjuncts, negate, select, substitute, walk
 from tile_compiler.ir.buffers import Buffer, Region
-from tile_compiler.ir.expr import FALSE, TRUE, Expr, Unknown, Var
+from tile_compiler.ir.expr import FALSE, TRUE, Call, Expr, Unknown, Var
 from tile_compiler.ir.statements import (
     Access,
     Allocate,
@@ -172,7 +172,7 @@ def _loops_of(stmt: Stmt) -> Iterator[Loop]:
 
 def jump_condition(block: Block, kinds: tuple[str, ...] = ("break", "continue", "return")) -> Expr:
     """When control may leave the block by one of these jumps."""
-    found = []
+    found: list[Expr] = []
     for stmt in block:
         match stmt:
             case Jump() if stmt.kind in kinds:
@@ -191,3 +191,27 @@ def jump_condition(block: Block, kinds: tuple[str, ...] = ("break", "continue", 
             case _:
                 found += [jump_condition(inner, kinds) for inner in stmt.blocks()]
     return any_of(found)
+
+
+def exclusive(found: Survey, a: Stmt, b: Stmt) -> If | None:
+    """The `if` that has the two statements in different arms."""
+    for parent in found.contexts[a].parents:
+        if isinstance(parent, If) and parent.otherwise and parent in found.contexts[b].parents:
+            boundary = found.positions[parent.otherwise[0]]
+            if (found.positions[a] < boundary) != (found.positions[b] < boundary):
+                return parent
+    return None
+
+
+def may_write(site: Site) -> bool:
+    """Beyond a plain write: external code can take an element by reference."""
+    return site.mode != "read" or any(
+        isinstance(node, Call) and node.name.startswith("call_") and site.part in node.operands
+        for expression in site.stmt.expressions()
+        for node in walk(expression, skip_pure=True)
+    )
+
+
+def inactive_uses(facts: Facts, storage: Buffer) -> list[Origin]:
+    """The branches that mention the buffer but are off at compile time."""
+    return [branch.origin for branch in facts.kernel.inactive if any(b.storage is storage for b in branch.buffers)]

@@ -8,7 +8,7 @@ cannot compute, such as a load, keeps its full range and so never helps either a
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from tile_compiler.ir.arith import COMPARISONS, binary, walk
+from tile_compiler.ir.arith import COMPARISONS, binary, substitute, walk
 from tile_compiler.ir.dtypes import INDEX_TYPES
 from tile_compiler.ir.expr import Binary, Call, Cast, Const, Expr, Select, Sum, Var
 from tile_compiler.ir.intervals import binary_range
@@ -227,3 +227,8 @@ def _pieces(var: Var, lo: int, hi: int) -> list[Interval]:
     middle = (value + hi) // 2 // step * step
     pieces = [(value, value), (value + step, middle), (max(value, middle) + step, hi), (lo, value - step)]
     return [piece for piece in pieces if piece[0] <= piece[1]]
+
+
+def fixed(node: Expr, point: Point) -> Expr:
+    """The expression with the point's values in place of its variables."""
+    return substitute(node, {var: Const(point[var], var.dtype) for var in node.vars if var in point})

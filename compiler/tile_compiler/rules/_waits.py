@@ -1,0 +1,124 @@
+"""Results of asynchronous operations that are read before their wait."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tile_compiler.analysis.collisions import may_overlap, must_overlap
+from tile_compiler.analysis.proofs import evidence
+from tile_compiler.analysis.sites import Site, exclusive, survey
+from tile_compiler.facts import Facts
+from tile_compiler.findings import Finding, finding
+from tile_compiler.ir.buffers import Scope
+from tile_compiler.ir.expr import constant
+from tile_compiler.ir.statements import Evaluate, For, Opaque, Stmt
+from tile_compiler.ops.async_group import CommitGroup, WaitGroup
+from tile_compiler.ops.copy import Copy
+from tile_compiler.ops.gemm import Gemm
+from tile_compiler.ops.intrinsic import Intrinsic
+from tile_compiler.ops.mbarrier import MBarrier
+from tile_compiler.rules._text import switched_off
+
+
+class Completion(NamedTuple):
+    unit: str | None
+    """Of the groups that it joins, or None if it flips an mbarrier."""
+    wait: str
+
+
+_MBARRIER = Completion(None, "T.mbarrier_wait_parity")
+_COMPLETIONS = {
+    "async_copy": Completion("cp_async", "T.ptx_wait_group(0)"),
+    "wgmma_gemm": Completion("wgmma", "T.wait_wgmma(0)"),
+    "tma_copy": _MBARRIER,
+    "tcgen05_gemm": _MBARRIER,
+}
+
+
+def missing_waits(facts: Facts) -> Iterator[Finding]:
+    found = facts.of(survey)
+    explained: set[Stmt] = set()
+    for write in found.sites:
+        op = write.stmt
+        if write.mode != "write" or not isinstance(op, Copy | Gemm) or op.kind not in _COMPLETIONS:
+            continue
+        # A pipeline adds the waits for the copies in it.
+        if write.buffer.scope is Scope.GLOBAL or (
+            isinstance(op, Copy) and any(map(_is_pipeline, write.context.parents))
+        ):
+            continue
+        read = _first_read(facts, write)
+        if read and read.stmt not in explained and (report := _unawaited(facts, op, write, read)):
+            explained.add(read.stmt)
+            yield report
+
+
+def _is_pipeline(stmt: Stmt) -> bool:
+    return isinstance(stmt, For) and (stmt.stages > 0 or bool(stmt.options.get("order")))
+
+
+def _first_read(facts: Facts, write: Site) -> Site | None:
+    found = facts.of(survey)
+    for site in found.by_storage[write.buffer.storage]:
+        # Products that add into one accumulator run in order.
+        chained = isinstance(site.stmt, Gemm) and isinstance(write.stmt, Gemm) and site.part == "C"
+        follows = site.position > write.position and site.mode == "read" and site.exact and not chained
+        if follows and may_overlap(site.region, write.region) and not exclusive(found, site.stmt, write.stmt):
+            return site
+    return None
+
+
+def _may_wait(stmt: Stmt, completion: Completion) -> bool:
+    match stmt:
+        case WaitGroup():
+            return stmt.unit == completion.unit
+        case MBarrier():
+            return stmt.action == "mbarrier_wait_parity"
+        case Gemm():
+            return completion.unit == "wgmma" and stmt.kind == "gemm"
+        case Intrinsic():
+            return "wait" in stmt.function
+    return isinstance(stmt, Opaque | Evaluate) or _is_pipeline(stmt)
+
+
+def _unawaited(facts: Facts, op: Copy | Gemm, write: Site, read: Site) -> Finding | None:
+    found, completion = facts.of(survey), _COMPLETIONS[op.kind]
+    waits = [stmt for stmt in found.contexts if stmt not in write.context.parents and _may_wait(stmt, completion)]
+    between = [stmt for stmt in waits if write.position < found.positions[stmt] < read.position]
+    problem = f"`{read.buffer.name}` is read before `{op.name}` has finished writing it"
+    related = [(write.origin, "started here")]
+    if waits:
+        # Under a condition of its own, the read may come only after a wait that is later in the text.
+        plain = all(
+            guard in write.context.guards or found.contexts[guard.stmt].parallel for guard in read.context.guards
+        )
+        if not plain or not must_overlap(facts, write.region, read.region, read.context.variables("parallel")):
+            return None
+        if not all(_leaves_pending(facts, write, wait, completion) for wait in between):
+            return None
+        related += [(wait.origin, "this lets the latest groups keep running") for wait in between[-1:]]
+    return finding(
+        "pipeline-hazard",
+        read.origin,
+        f"{problem}; call `{completion.wait}` first",
+        related=related,
+        because=[
+            *switched_off((branch.origin for branch in facts.kernel.inactive), read.stmt.origin, write.stmt.origin),
+            *(evidence(read) + evidence(write) if waits else ()),
+        ],
+        any_size=not waits,
+    )
+
+
+def _leaves_pending(facts: Facts, write: Site, wait: Stmt, completion: Completion) -> bool:
+    """The wait allows more groups to be running than have been committed since the write's own."""
+    found = facts.of(survey)
+    if not isinstance(wait, WaitGroup) or completion.unit != "cp_async":
+        return False
+    commits = [
+        stmt
+        for stmt in list(found.contexts)[write.position + 1 : found.positions[wait]]
+        if (isinstance(stmt, CommitGroup) and stmt.unit == wait.unit)
+        or (isinstance(stmt, Copy) and stmt.kind == "async_copy")
+    ]
+    straight = all(found.contexts[stmt].loops == write.context.loops for stmt in (*commits, wait))
+    return straight and len(commits) < (constant(wait.pending) or 0)

@@ -1,0 +1,210 @@
+"""An on-chip buffer is read where no write can have come first.
+
+Registers and shared memory start with whatever they last held, which is often zero in a small test and NaN in
+production. `T.gemm`, `+=` and a reduction with `clear=False` all read their target. Branches on the thread index run
+side by side, so a write in one of them may precede a read in another. `T.alloc_var` starts at zero.
+
+Bad:
+
+```python
+import tilelang.language as T
+
+
+@T.prim_func
+def gram(x: T.Tensor((64, 256), "float16"), out: T.Tensor((64, 64), "float32")):
+    with T.Kernel(1, threads=128):
+        tile = T.alloc_shared((64, 64), "float16")
+        acc = T.alloc_fragment((64, 64), "float32")
+        for step in T.serial(4):
+            T.copy(x[0, step * 64], tile)
+            T.gemm(tile, tile, acc, transpose_B=True)
+        T.copy(acc, out)
+```
+
+Good:
+
+```python
+import tilelang.language as T
+
+
+@T.prim_func
+def gram(x: T.Tensor((64, 256), "float16"), out: T.Tensor((64, 64), "float32")):
+    with T.Kernel(1, threads=128):
+        tile = T.alloc_shared((64, 64), "float16")
+        acc = T.alloc_fragment((64, 64), "float32")
+        T.clear(acc)
+        for step in T.serial(4):
+            T.copy(x[0, step * 64], tile)
+            T.gemm(tile, tile, acc, transpose_B=True)
+        T.copy(acc, out)
+```
+"""
+
+from collections.abc import Iterator
+
+from tile_compiler.analysis.collisions import may_overlap
+from tile_compiler.analysis.dependence import dependence
+from tile_compiler.analysis.liveness import overwrites
+from tile_compiler.analysis.proofs import context_of, decidable, evidence, find
+from tile_compiler.analysis.sites import Site, exclusive, inactive_uses, may_write, survey
+from tile_compiler.analysis.strides import injective
+from tile_compiler.facts import Facts
+from tile_compiler.findings import Finding, finding
+from tile_compiler.ir.arith import all_of, any_of, binary, negate
+from tile_compiler.ir.buffers import Buffer, Scope
+from tile_compiler.ir.expr import FALSE, TRUE, Expr, Var
+from tile_compiler.ir.printer import show_region
+from tile_compiler.ir.statements import Assume, If, Section
+from tile_compiler.ops.atomic import Atomic
+from tile_compiler.ops.gemm import Gemm
+from tile_compiler.rules._clearing import adds, clear_before, updates
+from tile_compiler.rules._text import show_point, switched_off
+
+SEVERITY = "error"
+
+_STARTS_DEFINED = (Scope.GLOBAL, Scope.VAR, Scope.BARRIER, Scope.DESCRIPTOR)
+_PER_THREAD = (Scope.LOCAL, Scope.FRAGMENT)
+_READS_EXAMINED = 8
+
+
+def check(facts: Facts) -> Iterator[Finding]:
+    found = facts.of(survey)
+    for storage, sites in found.by_storage.items():
+        if storage.scope in _STARTS_DEFINED or storage not in found.allocations:
+            continue
+        reports = []
+        for site in _early_reads(sites):
+            if report := _examine(facts, site, sites):
+                reports.append(report)
+                if not report.sampled:
+                    break
+        yield from sorted(reports, key=lambda report: bool(report.sampled))[:1]
+
+
+def _early_reads(sites: list[Site]) -> list[Site]:
+    """The reads before the first write that certainly fills the buffer."""
+    reads = []
+    for site in sites:
+        if overwrites(site) and not site.context.guards:
+            break
+        stores = isinstance(site.stmt, Atomic) and site.stmt.kind == "store"
+        if site.mode != "write" and not stores and (site.exact or isinstance(site.stmt, Gemm)):
+            reads.append(site)
+    return reads[:_READS_EXAMINED]
+
+
+def _examine(facts: Facts, read: Site, sites: list[Site]) -> Finding | None:
+    found = facts.of(survey)
+    if read.mode == "read" and may_write(read):
+        return None
+    writes = [site for site in sites if may_write(site)]
+    relevant = [write for write in writes if may_overlap(write.region, read.region)]
+    if any(_alongside(facts, write, read) for write in relevant):
+        return None
+    before = [write for write in writes if write.position < read.position]
+    earlier = [w for w in relevant if w.position < read.position and not exclusive(found, w.stmt, read.stmt)]
+    # Part of a tile is often left undefined and masked later, but hardly ever where it is being accumulated into.
+    if earlier and not updates(facts, read):
+        return None
+    missed = [_misses(facts, write, read) for write in earlier]
+    first = [binary("eq", var, 0) for var in _carrying(read, relevant)]
+    reads = negate(read.stmt.clear) if isinstance(read.stmt, Gemm) and read.part == "C" else TRUE
+    goal = all_of([*missed, *first, reads])
+    point = find(facts, context_of(read), goal)
+    if point is None:
+        return None
+
+    buffer = read.buffer
+    in_order = buffer.scope in _PER_THREAD or not _roles(facts, read)
+    because = switched_off(inactive_uses(facts, buffer.storage), read.stmt.origin if in_order else None)
+    if before:
+        named = {var for part in (*missed, *read.region.starts) for var in part.vars if var in found.loops}
+        when = f" when `{show_point(point, named)}`" if named else ""
+        problem = (
+            f"`{show_region(read.region)}` is read{when}, but no earlier write {'covers' if earlier else 'reaches'} it"
+        )
+        because += [origin for site in (read, *before) for origin in evidence(site)]
+    elif adds(facts, read):
+        problem = f"this adds into `{buffer.name}`, which nothing has initialised"
+    else:
+        problem = f"`{buffer.name}` is read before anything writes it"
+    related = [(buffer.storage.origin, "allocated here, with undefined contents")]
+    related += [
+        (write.origin, "this write does not come first" if not before else "written here")
+        for write in (before or [w for w in writes if w.stmt is not read.stmt])[:1]
+    ]
+    return finding(
+        "uninitialized-read",
+        read.origin,
+        f"{problem}; {_advice(facts, read, buffer)}",
+        related=related,
+        because=because,
+        any_size=not before and {"clear", "clear_accum", "init"}.isdisjoint(read.stmt.origin.parts),
+        fix=clear_before(facts, read) if not earlier else None,
+    )
+
+
+def _advice(facts: Facts, read: Site, buffer: Buffer) -> str:
+    if facts.kernel.target.family.startswith("ascend") and buffer.scope is Scope.L0C:
+        keyword = "init" if facts.kernel.target.family == "ascend-a2" else "clear_accum"
+        return f"pass `{keyword}=True` to the first product, or `{keyword}=(k == 0)` in a loop over `k`"
+    if adds(facts, read):
+        return f"write `T.clear({buffer.name})` first"
+    return "copy into it first, or use `T.clear` or `T.fill`"
+
+
+def _alongside(facts: Facts, write: Site, read: Site) -> bool:
+    """The write may be made by other threads, cores or blocks, which are elsewhere in the text."""
+    if write.stmt is read.stmt:
+        return not write.exact and not isinstance(write.stmt, Gemm)
+    if write.buffer.scope in _PER_THREAD:
+        return False
+    if (
+        not write.exact
+        and write.buffer.scope is Scope.SHARED
+        and "cluster_dims" in getattr(write.context.launch, "options", ())
+    ):
+        return True
+    mine, theirs = _roles(facts, read), _roles(facts, write)
+    return bool(mine - theirs) and bool(theirs - mine)
+
+
+def _roles(facts: Facts, site: Site) -> set[object]:
+    """What sets the threads that get here apart from the rest of their block."""
+    found = facts.of(survey)
+    roles: set[object] = {
+        parent for parent in site.context.parents if isinstance(parent, Section) and parent.kind in ("cube", "vector")
+    }
+    for guard in site.context.guards:
+        outside = not found.contexts[guard.stmt].parallel
+        if outside and not isinstance(guard.stmt, Assume) and not facts.of(dependence).uniform(guard.condition):
+            roles.add(guard)
+    return roles
+
+
+def _carrying(read: Site, writes: list[Site]) -> Iterator[Var]:
+    """The loops in which an earlier iteration may have written what is read."""
+    for loop in read.context.loops:
+        inside = [write for write in writes if loop.stmt in write.context.parents]
+        if inside and loop.kind in ("serial", "parallel"):
+            others = read.context.variables("serial", "parallel")
+            own = all(write.region == read.region for write in inside) and not read.region.axes
+            if not (own and injective(read.region.starts, {loop.var}, others)):
+                yield loop.var
+
+
+def _misses(facts: Facts, write: Site, read: Site) -> Expr:
+    """When this earlier write is skipped, or stops short of the last or first element that is read."""
+    if not write.exact or write.buffer is not read.buffer:
+        return FALSE
+    found = facts.of(survey)
+    common = read.context.variables("block", "serial") & write.context.variables("block", "serial")
+    reasons = []
+    for guard in write.context.guards:
+        condition = found.resolve(guard.condition)
+        if isinstance(guard.stmt, If) and condition.vars <= common and decidable(facts, condition):
+            reasons.append(negate(condition))
+    for start, extent, at, length in zip(*write.region[1:], *read.region[1:], strict=True):
+        if decidable(facts, last := found.resolve(at + length - 1)):
+            reasons += [binary("lt", at, start.lo), binary("le", start.hi + extent.hi, last)]
+    return any_of(reasons)

@@ -1,0 +1,57 @@
+"""A mistake and its valid neighbour from one text, in which `[[wrong||right]]` marks where they differ."""
+
+import re
+import textwrap
+
+import pytest
+
+from tests.support import assert_marks
+
+_CHOICE = re.compile(r"\[\[(.*?)\|\|(.*?)\]\](?!\])", re.S)
+_KERNEL = """
+@tilelang.jit{options}
+def make():
+    @T.prim_func
+    def main(
+        X: T.Tensor((256, 128), "float32"),
+        H: T.Tensor((256, 128), "float16"),
+        P: T.Tensor((3000 << 20,), "int8"),
+        I: T.Tensor((256,), "int32"),
+        Y: T.Tensor((256, 128), "float32"),
+    ):
+{body}
+    return main
+"""
+_LAUNCH = "with T.Kernel(4, threads=128) as bx:\n    tx = T.get_thread_binding()\n"
+
+
+def kernel(body, output=False):
+    """A file around a kernel's body. One that has no launch or `def` of its own gets 4 blocks of 128 threads."""
+    body = textwrap.dedent(body).strip("\n")
+    if re.search(r"^def ", body, re.M):
+        return body + "\n"
+    if "T.Kernel" not in body:
+        body = _LAUNCH + textwrap.indent(body, " " * 4)
+    return _KERNEL.format(options="(out_idx=[-1])" * output, body=textwrap.indent(body, " " * 8))
+
+
+def wrong(text, rule):
+    return _CHOICE.sub(r"\1", text).replace("# !", f"# expect: {rule}")
+
+
+def right(text):
+    return _CHOICE.sub(r"\2", text)
+
+
+def cases(**texts):
+    return pytest.mark.parametrize("text", texts.values(), ids=texts.keys())
+
+
+def assert_neighbours(rule, text, output=False, **options):
+    """The wrong form has one finding, at the line marked `# !`, and the right form has none. Returns the finding."""
+    assert_marks(kernel(right(text), output), **options)
+    if _CHOICE.search(text):
+        (found,) = assert_marks(kernel(wrong(text, rule), output), **options)
+        assert found.severity != "hint", found.message
+        return found
+    return None
