@@ -129,7 +129,8 @@ def main() -> int:
         print(
             f"{name}: {result.understood} of {total} understood ({result.understood / total:.1%}); {found} found: "
             f"{statuses}; {result.count('error')} errors, {result.count('warning')} warnings, "
-            f"{result.count('hint')} hints, {len(result.crashes)} crashes; {sum(result.seconds.values()):.1f} CPU seconds"
+            f"{result.count('hint')} hints, {len(result.crashes)} crashes; "
+            f"{sum(result.seconds.values()):.1f} CPU seconds"
         )
         prefix = f"{part.root()}/"
         _print_by_frequency("crash", [(place, _last_frame(trace)) for place, trace in result.crashes], prefix)

@@ -130,10 +130,10 @@ class ExpressionConverter:
     def _subscript(self, node: cst.Subscript) -> tuple[ast.expr, int]:
         value, start = self.operand(node.value)
         self.take("[")
-        start = self.next_token()
+        first = self.next_token()
         keys = [self._key(element.slice) for element in node.slice]
         if len(keys) > 1 or isinstance(node.slice[0].comma, cst.Comma) or isinstance(keys[0], ast.Starred):
-            keys = [self.placed(ast.Tuple(keys, _LOAD), start)]
+            keys = [self.placed(ast.Tuple(keys, _LOAD), first)]
         self.take("]")
         return ast.Subscript(value, keys[0], _LOAD), start
 

@@ -63,7 +63,7 @@ def logical_lines(text: str, line: int) -> tuple[list[LogicalLine], list[Comment
         raw = "".join((*parts, text[position:end]))
         code = raw.lstrip(" \t\f")
         indent = raw[: len(raw) - len(code)]
-        if code := code.rstrip(" \t\f\n"):
+        if code := code.rstrip(" \t\f").removesuffix("\\\n").rstrip(" \t\f\n"):
             lines.append(LogicalLine(line, indent, code))
         line += text.count("\n", start, end) + 1
         start = end + 1
