@@ -1,0 +1,92 @@
+"""The ways to write a dtype."""
+
+import re
+
+from tile_compiler.evaluate.context import Context
+from tile_compiler.evaluate.values import DTypeName, Native
+from tile_compiler.findings import Mistake, Refusal
+from tile_compiler.ir.dtypes import BOOL, FLOAT32, INT32, INT64, VOID, DType, dtype, parse_dtype
+from tile_compiler.spelling import nearest
+
+SCALARS = (
+    *("bool", "int4", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
+    *("float16", "bfloat16", "float32", "tfloat32", "float64"),
+    *("float8_e3m4", "float8_e4m3", "float8_e4m3b11fnuz", "float8_e4m3fn", "float8_e4m3fnuz"),
+    *("float8_e5m2", "float8_e5m2fnuz", "float8_e8m0fnu"),
+    *("float6_e2m3fn", "float6_e3m2fn", "float4_e2m1fn", "float4_e2m1_unpacked"),
+)
+_C_NAMES = {
+    "short": "int16",
+    "int": "int32",
+    "uint": "uint32",
+    "long": "int64",
+    "half": "float16",
+    "float": "float32",
+    "double": "float64",
+}
+_SCALAR_ONLY = ("bool", "int4", "float4_e2m1_unpacked")
+_VECTOR = re.compile(r"(.+)x(?:2|4|8|16|32|64)")
+_CUSTOM = re.compile(r"custom\[(\w+)\]\d*(x\d+)?")
+# What TVM's parser lets through although no back end has it, such as a 128-bit float.
+_UNSUPPORTED = re.compile(r"(b?float|bool|u?int|handle)\d*(x\d+|xvscalex\d+)?")
+_SHORT = re.compile(r"(fp|f|bf|bfp|i|s|u|tf)(\d+)")
+_PREFIXES = {"fp": "float", "f": "float", "bf": "bfloat", "bfp": "bfloat", "i": "int", "s": "int", "u": "uint"}
+_OTHER_SPELLINGS = {
+    "half": "float16",
+    "tf32": "tfloat32",
+    "fp8": "float8_e4m3fn",
+    "e4m3": "float8_e4m3fn",
+    "e5m2": "float8_e5m2",
+    "e4m3_float8": "float8_e4m3",
+    "e5m2_float8": "float8_e5m2",
+    "fp4": "float4_e2m1fn",
+}
+_PYTHON_TYPES = {"int": INT32, "float": FLOAT32, "bool": BOOL, "T.ptr": INT64}
+
+
+def exported_dtypes() -> list[str]:
+    """The names that `T` has for dtypes."""
+    vectors = (f"{name}x{lanes}" for name in SCALARS if name not in _SCALAR_ONLY for lanes in (2, 4, 8, 16, 32, 64))
+    return [*SCALARS, *_C_NAMES, *vectors]
+
+
+def exported_dtype(name: str) -> DTypeName | None:
+    vector = _VECTOR.fullmatch(name)
+    if name in SCALARS or (vector and vector[1] in SCALARS and vector[1] not in _SCALAR_ONLY):
+        return DTypeName(dtype(name))
+    return DTypeName(dtype(_C_NAMES[name])) if name in _C_NAMES else None
+
+
+def intended_dtype(text: str) -> str | None:
+    """The dtype that a spelling from elsewhere, such as `bf16` or `torch.half`, or a slip of the finger means."""
+    name = text.strip().lower().rpartition(".")[2]
+    if name in _OTHER_SPELLINGS:
+        return _OTHER_SPELLINGS[name]
+    if (short := _SHORT.fullmatch(name)) and short[1] in _PREFIXES:
+        name = _PREFIXES[short[1]] + short[2]
+    return name if name in SCALARS else nearest(name, SCALARS)
+
+
+def to_dtype(context: Context, value: object, part: str = "dtype") -> DType:
+    if isinstance(value, DTypeName):
+        return value.dtype
+    if isinstance(value, Native) and value.name in _PYTHON_TYPES:
+        return _PYTHON_TYPES[value.name]
+    if not isinstance(value, str):
+        raise Refusal(f"`{part}` is not known to be a dtype")
+    if value in ("", "void"):
+        return VOID
+    custom = _CUSTOM.fullmatch(value)
+    if parsed := parse_dtype(custom[1] + (custom[2] or "") if custom else value):
+        return parsed
+    if custom or _UNSUPPORTED.fullmatch(value):
+        raise Refusal(f"the dtype `{value}` is not supported")
+    # One misspelt variable often gives the type of several buffers.
+    if (
+        context.in_kernel
+        and context.kernel.notes.setdefault(("dtype", value), context.origin.span) != context.origin.span
+    ):
+        raise Refusal(f"`{value!r:.60}` is not a dtype")
+    meant = intended_dtype(value)
+    advice = f'Did you mean `"{meant}"`?' if meant else 'Write one such as `"float16"` or `T.float32`.'
+    raise Mistake("unknown-dtype", f"`{value!r:.60}` is not a dtype. {advice}", part=part)

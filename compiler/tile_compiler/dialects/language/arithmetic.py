@@ -1,0 +1,203 @@
+"""Functions that the IR has its own nodes for: operators, conversions and limits."""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Callable
+
+from tile_compiler.dialects.arguments import Parameter, Shape, Size, choice, plain, to_expr
+from tile_compiler.dialects.definition import Table
+from tile_compiler.dialects.dtype_names import to_dtype
+from tile_compiler.evaluate.context import Context
+from tile_compiler.findings import Mistake, Refusal
+from tile_compiler.ir import arith
+from tile_compiler.ir.arith import binary, literal, select, truth
+from tile_compiler.ir.dtypes import INDEX_TYPES, DType
+from tile_compiler.ir.expr import Const, Expr, Operator, Text
+from tile_compiler.ir.printer import show
+from tile_compiler.ir.statements import Assume, Evaluate, Stmt
+from tile_compiler.ops.scalars import scalar_call
+
+TABLE = Table(from_tvm=True)
+
+_LARGEST = {
+    "float64": sys.float_info.max,
+    "float32": (2 - 2**-23) * 2.0**127,
+    "tfloat32": (2 - 2**-23) * 2.0**127,
+    "bfloat16": (2 - 2**-7) * 2.0**127,
+    "float16": 65504.0,
+    "float8_e5m2": 57344.0,
+    "float8_e5m2fnuz": 57344.0,
+    "float8_e4m3": 448.0,
+    "float8_e4m3fn": 448.0,
+    "float8_e4m3fnuz": 448.0,
+    "float6_e3m2fn": 28.0,
+    "float6_e2m3fn": 7.5,
+    "float4_e2m1fn": 6.0,
+}
+
+
+def integers_only(name: str, *values: Expr) -> None:
+    for value in values:
+        if value.dtype.is_float:
+            raise Mistake("dtype-mismatch", f"`{name}` works on integers, but `{show(value)}` is {value.dtype}.")
+
+
+def operator(op: Operator) -> Callable[..., Expr]:
+    def apply(a: Expr, b: Expr) -> Expr:
+        return binary(op, a, b)
+
+    return apply
+
+
+def _add_bit_operator(name: str, op: Operator, help: str) -> None:
+    def apply(x: Expr, y: Expr) -> Expr:
+        integers_only(f"T.{name}", x, y)
+        return binary(op, x, y)
+
+    TABLE.add(name, apply, help)
+
+
+TABLE.add("min", operator("min"), "The smaller of two values.")
+TABLE.add("max", operator("max"), "The larger of two values.")
+TABLE.add("floordiv", operator("floordiv"), "`a // b`: the quotient, rounded down.")
+TABLE.add("floormod", operator("floormod"), "`a % b`: the remainder, with the sign of `b`.")
+TABLE.add("truncdiv", operator("truncdiv"), "The quotient, rounded towards zero as in C.")
+TABLE.add("truncmod", operator("truncmod"), "The remainder, with the sign of `a` as in C.")
+_add_bit_operator("bitwise_and", "bitand", "`x & y`.")
+_add_bit_operator("bitwise_or", "bitor", "`x | y`.")
+_add_bit_operator("bitwise_xor", "bitxor", "`x ^ y`.")
+_add_bit_operator("shift_left", "shl", "`x << y`.")
+_add_bit_operator("shift_right", "shr", "`x >> y`, which keeps the sign of a signed `x`.")
+
+
+@TABLE.common
+def bitwise_not(x: Expr) -> Expr:
+    """`~x`."""
+    integers_only("T.bitwise_not", x)
+    return -1 - x if x.dtype in INDEX_TYPES else scalar_call("bitnot", (x,))
+
+
+@TABLE.define(also="cdiv")
+def ceildiv(lhs: Expr, rhs: Expr) -> Expr:
+    """The quotient, rounded up: how many tiles of `rhs` it takes to cover `lhs`."""
+    integers_only("T.ceildiv", lhs, rhs)
+    if rhs.lo == rhs.hi == 0:
+        raise Mistake("bad-argument", "`T.ceildiv` divides by zero.", part="rhs")
+    total = binary("add", lhs, rhs)
+    return binary("floordiv", binary("sub", total, arith.cast(1, total.dtype)), rhs)
+
+
+@TABLE.common
+def align_up(x: Expr, y: Expr) -> Expr:
+    """The least multiple of `y` that is at least `x`."""
+    return binary("mul", ceildiv(x, y), y)
+
+
+@TABLE.common
+def clamp(dst: Expr, min_val: Expr, max_val: Expr) -> Expr:
+    """The value, kept between two limits."""
+    return binary("min", binary("max", dst, min_val), max_val)
+
+
+@TABLE.common
+def if_then_else(cond: Expr, t: Expr, f: Expr) -> Expr:
+    """`t` where the condition holds and `f` elsewhere. Only the chosen one is evaluated."""
+    return select(cond, t, f)
+
+
+@TABLE.common
+def Select(condition: Expr, true_value: Expr, false_value: Expr) -> Expr:
+    """One of two values. Unlike with `T.if_then_else`, both may be evaluated."""
+    return select(condition, true_value, false_value)
+
+
+@TABLE.common
+def cast(value: Expr, dtype: DType, round: object = "", sat: bool = True, rbits: Expr | None = None) -> Expr:
+    """Converts a value to another dtype, optionally with a rounding mode or without saturating."""
+    mode = choice(round, ("", "rn", "rz", "rp", "rm", "rs"), "round")
+    if (mode == "rs") != (rbits is not None):
+        raise Mistake("bad-argument", 'The random bits `rbits` and `round="rs"` must be given together.', any_size=True)
+    if mode or not sat:
+        return scalar_call("cast", (value, Text(mode), literal(sat), *([rbits] if rbits else [])), dtype)
+    return arith.cast(value, dtype)
+
+
+@TABLE.common
+def Cast(dtype: DType, value: Expr, annotations: object = None) -> Expr:
+    """Converts a value to another dtype."""
+    return arith.cast(value, dtype)
+
+
+def reinterpreted(value: Expr, dtype: DType) -> Expr:
+    if value.dtype == dtype:
+        return value
+    had, has = value.dtype.bits * value.dtype.lanes, dtype.bits * dtype.lanes
+    # A 4-bit float travels in the low bits of a byte.
+    if had != has and not any(side.element == "float4_e2m1fn" for side in (value.dtype, dtype)):
+        raise Mistake(
+            "dtype-mismatch",
+            f"`{show(value)}` is {value.dtype}, of {had} bits, so it cannot be reinterpreted as {dtype}, of {has}. "
+            "Convert it to a type of that width first.",
+        )
+    return scalar_call("reinterpret", (value,), dtype)
+
+
+@TABLE.common
+def reinterpret(context: Context, value: object, dtype: object) -> Expr:
+    """The same bits as another dtype of the same width."""
+    if isinstance(value, str):  # The order that older releases had.
+        value, dtype = dtype, value
+    return reinterpreted(to_expr(value, Parameter(context, "T.reinterpret", "value")), to_dtype(context, dtype))
+
+
+@TABLE.common
+def infinity(dtype: DType) -> Expr:
+    """Positive infinity in a floating-point dtype."""
+    if not dtype.is_float:
+        message = f"{dtype} has no infinity. Use `T.max_value` or `T.min_value` for an integer's limits."
+        raise Mistake("dtype-mismatch", message, part="dtype")
+    return Const(math.inf, dtype)
+
+
+def _limits(dtype: DType) -> tuple[float, float]:
+    if dtype.is_float and dtype.element not in _LARGEST:
+        raise Refusal(f"the limits of {dtype} are not known")
+    return (-_LARGEST[dtype.element], _LARGEST[dtype.element]) if dtype.is_float else dtype.limits
+
+
+@TABLE.common
+def max_value(dtype: DType) -> Expr:
+    """The largest finite value of a dtype."""
+    return Const(_limits(dtype)[1], dtype)
+
+
+@TABLE.common
+def min_value(dtype: DType) -> Expr:
+    """The most negative finite value of a dtype."""
+    return Const(_limits(dtype)[0], dtype)
+
+
+@TABLE.common
+def index_to_coordinates(index: Size, shape: Shape) -> object:
+    """The row-major coordinates of a flat index, as a list."""
+    return [plain(part % extent) for part, extent in zip(arith.unflatten(index, shape), shape, strict=True)]
+
+
+@TABLE.common
+def assume(context: Context, cond: Expr | None = None) -> Stmt | None:
+    """Promises that a condition holds, which lets the compiler drop bounds checks."""
+    return Assume(context.origin, truth(cond)) if cond else None
+
+
+@TABLE.common
+def likely(cond: Expr) -> Expr:
+    """The condition, with a note that it usually holds."""
+    return cond
+
+
+@TABLE.common
+def evaluate(context: Context, value: object) -> Stmt | None:
+    """Runs a call for its effects, and drops the result."""
+    return Evaluate(context.origin, value) if isinstance(value, Expr) and not value.pure else None

@@ -1,0 +1,164 @@
+"""Tile schedulers for persistent kernels, and hand-written warp-specialisation schedules."""
+
+from __future__ import annotations
+
+from tile_compiler.dialects.arguments import Size, plain
+from tile_compiler.dialects.definition import Definition, Function, Table, method
+from tile_compiler.dialects.language.allocation import allocate
+from tile_compiler.dialects.language.launch import Guarded
+from tile_compiler.dialects.namespaces import Complete
+from tile_compiler.evaluate.context import Context
+from tile_compiler.evaluate.values import NativeObject, Unknown
+from tile_compiler.ir import expr
+from tile_compiler.ir.arith import binary, cast, ceildiv
+from tile_compiler.ir.buffers import Buffer, Scope
+from tile_compiler.ir.dtypes import INT32
+from tile_compiler.ir.expr import ONE, TRUE, ZERO, Expr, Load
+from tile_compiler.ir.statements import Block, Stmt, Store
+from tile_compiler.ops.annotation import Hint
+
+TABLE = Table()
+
+_STATE = ("m_idx", "n_idx", "linear_idx", "current_iter")
+
+
+class TileScheduler(NativeObject):
+    """Walks a grid of tiles in panels that are `swizzle` tiles wide. Its position is kept in variables."""
+
+    def __init__(self, rows: Expr, columns: Expr, workers: Expr, swizzle: Expr, column_major: bool) -> None:
+        self.rows, self.columns, self.workers, self.swizzle = rows, columns, workers, swizzle
+        self.column_major = column_major
+        self.state: dict[str, Buffer] = {}
+
+    def describe(self) -> str:
+        return "a tile scheduler"
+
+    def buffers(self) -> tuple[Buffer, ...]:
+        return tuple(self.state.values())
+
+    def attribute(self, context: Context, name: str) -> object:
+        if name in self.state:
+            return self._value(name)
+        if name == "coord" or (self.state and name in ("init", "next_tile", "valid", "update_current_idx")):
+            return method(name, getattr(self, name))
+        sizes = {"num_workers": self.workers, "swizzle_size": self.swizzle}
+        return plain(sizes[name]) if name in sizes else super().attribute(context, name)
+
+    def _value(self, name: str) -> Load:
+        return Load(self.state[name], (ZERO,))
+
+    def _set(self, context: Context, **values: Expr) -> Block:
+        return tuple(Store(context.origin, self.state[name], (ZERO,), cast(v, INT32)) for name, v in values.items())
+
+    def coord(self, tile_id: Size) -> tuple[Expr, Expr]:
+        along, across = (self.rows, self.columns) if self.column_major else (self.columns, self.rows)
+        first = tile_id // (along * self.swizzle) * self.swizzle
+        width = binary("max", 1, binary("min", self.swizzle, across - first))
+        within = tile_id % (along * self.swizzle)
+        position = within // width, first + within % width
+        return position if self.column_major else (position[1], position[0])
+
+    def update_current_idx(self, context: Context, linear_idx: Size) -> Block:
+        row, column = self.coord(linear_idx)
+        return self._set(context, m_idx=row, n_idx=column)
+
+    def _move(self, context: Context, iteration: Expr, tile: Expr) -> Block:
+        moved = self._set(context, current_iter=iteration, linear_idx=tile)
+        return moved + self.update_current_idx(context, self._value("linear_idx"))
+
+    def init(self, context: Context, worker_id: Size) -> Block:
+        return self._move(context, ZERO, worker_id)
+
+    def next_tile(self, context: Context) -> Block:
+        return self._move(context, self._value("current_iter") + 1, self._value("linear_idx") + self.workers)
+
+    def valid(self) -> Expr:
+        return binary("lt", self._value("linear_idx"), self.rows * self.columns)
+
+
+@TABLE.common
+def PersistentTileScheduler(
+    context: Context,
+    num_m_tiles: Size,
+    num_n_tiles: Size,
+    num_workers: Size | None = None,
+    swizzle_size: Size = ONE,
+    column_major: bool = True,
+    cluster_size: Size = ONE,
+    stateful: bool = True,
+    name: str | None = None,
+) -> TileScheduler:
+    """Hands the tiles of a grid to persistent blocks: `init(block)`, `valid()`, `m_idx`, `n_idx`, `next_tile()`."""
+    workers = num_workers or expr.Unknown()  # The device's count of multiprocessors.
+    scheduler = TileScheduler(ceildiv(num_m_tiles, cluster_size), num_n_tiles, workers, swizzle_size, column_major)
+    for field in _STATE if stateful else ():
+        scheduler.state[field] = allocate(context, (ONE,), INT32, Scope.VAR)
+        scheduler.state[field].name = f"{name or 'tiles'}_{field}"
+    return scheduler
+
+
+TABLE.value(
+    "BaseTileScheduler",
+    Unknown("a class derived from `T.BaseTileScheduler` is not understood"),
+    "The base class of tile schedulers.",
+)
+
+
+@TABLE.common
+def meta_class(cls: object) -> object:
+    """Decorator: the methods of this class that store into buffers are macros."""
+    return cls
+
+
+class Record(NativeObject):
+    """A piece of a schedule. A schedule says which warps run each statement, and cannot change the result."""
+
+    def describe(self) -> str:
+        return "a part of a warp-specialisation schedule"
+
+
+def _record(**_: object) -> Record:
+    return Record()
+
+
+class RecordType(Function):
+    __slots__ = ("members",)
+
+    def __init__(self, name: str, parameters: str, members: dict[str, object]) -> None:
+        super().__init__(name, Definition(_record, parameters=parameters))
+        self.members = members
+
+    def attribute(self, context: Context, name: str) -> object:
+        return self.members[name] if name in self.members else super().attribute(context, name)
+
+
+_SYNCS = ("producer_acquire", "producer_commit", "consumer_wait", "consumer_release")
+_MEMBERS: dict[str, dict[str, object]] = {
+    "WSSync": {name: RecordType(f"T.WSSync.{name}", "pipeline, stage=0", {}) for name in _SYNCS},
+    "WSScope": {"ROOT": "tl.ws_scope_root"},
+}
+for _name, _parameters, _help in (
+    ("WSRole", "name, *, warps_lo, warps_hi, max_nreg=0", "A range of warps that runs its own part of the kernel."),
+    ("WSPipeline", "name, buffers, depth", "Buffers that pass from one role to another, in `depth` stages."),
+    ("WSInstr", "", "The base class of the steps in a role's list."),
+    ("WSOpRef", "id", "A step that runs the statement with this id."),
+    ("WSSync", "kind, pipeline, stage=0", "A step that acquires, commits, waits for or releases a pipeline's stage."),
+    ("WSScope", "id, bodies", "Each role's steps within the loop that has this id."),
+    ("WSSchedule", "num_warps, roles, pipelines, scopes", "A whole schedule, for `T.annotate_ws_schedule`."),
+):
+    TABLE.value(_name, RecordType(f"T.{_name}", _parameters, _MEMBERS.get(_name, {})), _help)
+
+TABLE.value("WSSyncKind", Complete("T.WSSyncKind", {name.upper(): name for name in _SYNCS}), "The kinds of `T.WSSync`.")
+TABLE.value("WSID", "tl.ws_op_id", "The key in `annotations` that gives a statement its id in a schedule.")
+
+
+@TABLE.common
+def annotate_ws_schedule(context: Context, schedule: object) -> Stmt:
+    """Splits the kernel over groups of warps as the schedule says."""
+    return Hint(context.origin, "annotate_ws_schedule")
+
+
+@TABLE.common
+def ws_op(op_id: str) -> Guarded:
+    """Gives the statements in the `with` body one id in a schedule."""
+    return Guarded(TRUE)

@@ -1,0 +1,329 @@
+"""Copies, fills and atomics."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from tile_compiler.dialects.arguments import (
+    Element,
+    Parameter,
+    Shape,
+    Size,
+    address,
+    choice,
+    given,
+    plain,
+    to_expr,
+)
+from tile_compiler.dialects.definition import Table
+from tile_compiler.dialects.features import CLUSTERS, TMA, TMA_GATHER, require
+from tile_compiler.dialects.layout_values import loop_options
+from tile_compiler.evaluate.context import Context
+from tile_compiler.findings import Mistake
+from tile_compiler.ir.arith import cast, ceildiv
+from tile_compiler.ir.buffers import Buffer, Region, Scope
+from tile_compiler.ir.dtypes import DType
+from tile_compiler.ir.expr import Expr, Load, Text, index
+from tile_compiler.ir.printer import show_shape
+from tile_compiler.ir.statements import Stmt
+from tile_compiler.ops import copy as copies
+from tile_compiler.ops import fill as fills
+from tile_compiler.ops import im2col as windows
+from tile_compiler.ops import transpose as transposes
+from tile_compiler.ops.atomic import Atomic, AtomicKind, atomic
+from tile_compiler.ops.intrinsic import Intrinsic
+from tile_compiler.ops.operands import Operand, Options, differ, is_point, region_of
+from tile_compiler.ops.scalars import scalar_call
+
+TABLE = Table()
+
+_EVICTION_POLICIES = ("evict_normal", "evict_first", "evict_last")
+_ORDERS = ("relaxed", "consume", "acquire", "release", "acq_rel", "seq_cst")
+
+
+def _options(annotations: Options | None, **keywords: object) -> Options:
+    if keywords.get("eviction_policy") is not None:
+        choice(keywords["eviction_policy"], _EVICTION_POLICIES, "eviction_policy")
+    return loop_options(annotations, given(**keywords))
+
+
+@TABLE.define(only=dict.fromkeys(("disable_tma", "eviction_policy", "prefer_instruction"), "cuda"))
+def copy(
+    context: Context,
+    src: Operand,
+    dst: Operand,
+    *,
+    coalesced_width: int | None = None,
+    disable_tma: bool = False,
+    eviction_policy: object = None,
+    prefer_instruction: str | None = None,
+    annotations: Options | None = None,
+    loop_layout: object = None,
+) -> Stmt:
+    """Copies a tile, converting its dtype. A single element such as `A[i, j]` is the tile's corner."""
+    options = _options(
+        annotations,
+        coalesced_width=coalesced_width,
+        disable_tma=disable_tma,
+        eviction_policy=eviction_policy,
+        prefer_instruction=prefer_instruction,
+        loop_layout=loop_layout,
+    )
+    return copies.copy(context.origin, src, dst, options=options)
+
+
+@TABLE.common
+def async_copy(
+    context: Context,
+    src: Operand,
+    dst: Operand,
+    *,
+    coalesced_width: int | None = None,
+    annotations: Options | None = None,
+    loop_layout: object = None,
+) -> Stmt:
+    """Starts a copy from global to shared memory. It is complete after `T.ptx_wait_group`."""
+    options = _options(annotations, coalesced_width=coalesced_width, loop_layout=loop_layout)
+    return copies.copy(context.origin, src, dst, "async_copy", options=options)
+
+
+@TABLE.define("cuda", needs=TMA)
+def tma_copy(
+    context: Context,
+    src: Operand,
+    dst: Operand,
+    *,
+    barrier: Element | None = None,
+    cluster_mask: int | None = None,
+    leader_scope_threads: int | None = None,
+    eviction_policy: object = None,
+    annotations: Options | None = None,
+) -> Stmt:
+    """Starts a copy by the tensor memory accelerator. A load signals `barrier`; for a store, `T.tma_store_wait`."""
+    if leader_scope_threads is not None and (leader_scope_threads <= 0 or leader_scope_threads % 32):
+        message = f"`leader_scope_threads` must be a positive multiple of 32, not {leader_scope_threads}."
+        raise Mistake("bad-argument", message, part="leader_scope_threads")
+    options = _options(
+        annotations,
+        cluster_mask=cluster_mask,
+        leader_scope_threads=leader_scope_threads,
+        eviction_policy=eviction_policy,
+    )
+    return copies.copy(context.origin, src, dst, "tma_copy", region_of(barrier) if barrier else None, options)
+
+
+@TABLE.define("cuda", needs=CLUSTERS)
+def copy_cluster(
+    context: Context,
+    src: Operand,
+    dst: Operand,
+    *,
+    dst_block: Size | None = None,
+    cluster_mask: int | None = None,
+    remote_barrier: Element | None = None,
+    eviction_policy: object = None,
+    coalesced_width: int | None = None,
+    annotations: Options | None = None,
+    loop_layout: object = None,
+) -> Stmt:
+    """Copies into the shared memory of block `dst_block` of the cluster, or of all those in `cluster_mask`."""
+    options = _options(
+        annotations,
+        dst_block=dst_block,
+        cluster_mask=cluster_mask,
+        eviction_policy=eviction_policy,
+        coalesced_width=coalesced_width,
+        loop_layout=loop_layout,
+    )
+    barrier = region_of(remote_barrier) if remote_barrier else None
+    return copies.copy(context.origin, src, dst, "copy_cluster", barrier, options)
+
+
+def _check_four_rows(name: str, tensor: Buffer, tile: Buffer, rows: Shape) -> None:
+    if len(tensor.shape) != 2 or len(tile.shape) != 2 or differ(tile.shape[0], index(4)) or len(rows) != 4:
+        raise Mistake(
+            "bad-argument",
+            f"`{name}` takes four row numbers of a 2-D tensor and a tile of four rows, but there are {len(rows)} "
+            f"numbers, `{tensor.name}` is {show_shape(tensor.shape)} and `{tile.name}` is {show_shape(tile.shape)}.",
+        )
+    if (tensor.scope, tile.scope) != (Scope.GLOBAL, Scope.SHARED):
+        message = f"For `{name}`, `{tensor.name}` must be in global memory and `{tile.name}` in shared memory."
+        raise Mistake("bad-argument", message, any_size=True)
+    if tensor.dtype != tile.dtype:
+        message = f"`{name}` does not convert, but `{tensor.name}` holds {tensor.dtype} and `{tile.name}` {tile.dtype}."
+        raise Mistake("dtype-mismatch", message)
+
+
+@TABLE.define("cuda", needs=TMA_GATHER)
+def tma_gather4(
+    context: Context,
+    src: Buffer,
+    dst: Buffer,
+    col: Size,
+    rows: Shape,
+    *,
+    barrier: Element,
+    swizzle: object = None,
+    eviction_policy: object = None,
+    annotations: object = None,
+) -> Stmt:
+    """Starts loading any four rows of a tensor, from column `col` on, into a shared tile."""
+    _check_four_rows("T.tma_gather4", src, dst, rows)
+    return Intrinsic(context.origin, "tma_gather4", (col, *rows, address(barrier)), (src.whole(),), (dst.whole(),))
+
+
+@TABLE.define("cuda", needs=TMA_GATHER)
+def tma_scatter4(
+    context: Context,
+    src: Buffer,
+    dst: Buffer,
+    col: Size,
+    rows: Shape,
+    *,
+    swizzle: object = None,
+    eviction_policy: object = None,
+    annotations: object = None,
+) -> Stmt:
+    """Starts storing a shared tile into any four rows of a tensor, from column `col` on."""
+    _check_four_rows("T.tma_scatter4", dst, src, rows)
+    return Intrinsic(context.origin, "tma_scatter4", (col, *rows), (src.whole(),), (dst.whole(),))
+
+
+@TABLE.cuda
+def tma_gather4_bytes(K_box: Size, dtype: DType) -> object:
+    """The bytes that one `T.tma_gather4` of rows this wide brings to its barrier."""
+    return plain(ceildiv(K_box * 4 * dtype.bits, 8))
+
+
+@TABLE.common
+def transpose(context: Context, src: Operand, dst: Operand, annotations: object = None) -> Stmt:
+    """Copies a tile with its last two axes swapped."""
+    return transposes.transpose(context.origin, src, dst)
+
+
+def _im2col(
+    context: Context,
+    img: Operand,
+    col: Operand,
+    nhw_step: Size,
+    c_step: Size,
+    kernel: Size,
+    stride: Size,
+    dilation: Size,
+    pad: Size,
+    eviction_policy: object = None,
+    annotations: object = None,
+) -> Stmt:
+    return windows.im2col(context.origin, img, col, nhw_step, c_step, kernel, stride, dilation, pad)
+
+
+TABLE.add(
+    "im2col",
+    _im2col,
+    "Loads one tile of the matrix whose rows are the convolution windows of an NHWC image.",
+    only={"eviction_policy": "cuda"},
+)
+TABLE.add("c2d_im2col", _im2col, "The older name of `T.im2col`.")
+
+
+@TABLE.common
+def fill(context: Context, buffer: Operand, value: Expr, annotations: object = None) -> Stmt:
+    """Sets every element of a buffer or a slice to one value."""
+    return fills.fill(context.origin, buffer, value)
+
+
+@TABLE.common
+def clear(context: Context, buffer: Operand, annotations: object = None) -> Stmt:
+    """Sets every element of a buffer or a slice to zero."""
+    return fills.fill(context.origin, buffer, 0, "clear")
+
+
+def _update(
+    context: Context,
+    kind: AtomicKind,
+    dst: Operand,
+    value: object,
+    order: object,
+    return_prev: bool = False,
+    options: Options | None = None,
+) -> Stmt | Expr:
+    name = f"T.atomic_{kind}"
+    ordering = "relaxed" if order is None else choice(order, _ORDERS, "memory_order")
+    operand = value if isinstance(value, Buffer | Region) else to_expr(value, Parameter(context, name, "value"))
+    if is_point(dst) and isinstance(operand, Expr) and return_prev:
+        dtype = region_of(dst).buffer.dtype
+        return scalar_call(f"atomic_{kind}", (address(dst), cast(operand, dtype), Text(ordering)), dtype)
+    if return_prev or (kind == "or" and not (is_point(dst) and isinstance(operand, Expr))):
+        form = f"`{name}` with `return_prev=True`" if return_prev else f"`{name}`"
+        message = f"{form} works on one element, not on a tile. Call it in a `T.Parallel` loop."
+        raise Mistake("bad-argument", message, any_size=True)
+    return atomic(context.origin, dst, operand, kind, ordering, options or {})
+
+
+@TABLE.define(only={"use_tma": "cuda"})
+def atomic_add(
+    context: Context,
+    dst: Operand,
+    value: object,
+    memory_order: object = None,
+    return_prev: bool = False,
+    use_tma: bool = False,
+    annotations: Options | None = None,
+) -> Stmt | Expr:
+    """Adds a value to an element, or a tile to a tile, safely among threads and blocks."""
+    if use_tma and not (is_point(dst) and isinstance(value, Expr | int | float)):
+        require(context, TMA, "use_tma=True")
+    return _update(context, "add", dst, value, memory_order, return_prev, _options(annotations, use_tma=use_tma))
+
+
+def _extremum(kind: AtomicKind) -> Callable[..., Stmt | Expr]:
+    def update(
+        context: Context,
+        dst: Operand,
+        value: object,
+        memory_order: object = None,
+        return_prev: bool = False,
+        annotations: Options | None = None,
+    ) -> Stmt | Expr:
+        return _update(context, kind, dst, value, memory_order, return_prev, annotations)
+
+    return update
+
+
+TABLE.add("atomic_max", _extremum("max"), "Raises an element or a tile to a value, safely among threads and blocks.")
+TABLE.add("atomic_min", _extremum("min"), "Lowers an element or a tile to a value, safely among threads and blocks.")
+
+
+@TABLE.common
+def atomic_or(context: Context, dst: Operand, value: object, memory_order: object = None) -> Stmt | Expr:
+    """Sets bits of one element, safely among threads and blocks."""
+    return _update(context, "or", dst, value, memory_order)
+
+
+def _vector_add(lanes: int) -> Callable[..., Stmt | Expr]:
+    def add(context: Context, dst: Element, value: Element, return_prev: bool = False) -> Stmt | Expr:
+        dtype = dst.dtype.with_lanes(lanes)
+        vector = cast(Load(value.buffer, value.indices, lanes), dtype)
+        if return_prev:
+            return scalar_call("atomic_add", (address(dst), vector, Text("relaxed")), dtype)
+        return Atomic(context.origin, dst.buffer, dst.indices, vector)
+
+    return add
+
+
+TABLE.add("atomic_addx2", _vector_add(2), "Adds the two elements at `value` to those at `dst` with one atomic.")
+TABLE.add("atomic_addx4", _vector_add(4), "Adds the four elements at `value` to those at `dst` with one atomic.")
+
+
+@TABLE.common
+def atomic_load(src: Element, memory_order: object = "seq_cst") -> Expr:
+    """Reads an element that other blocks may be writing."""
+    order = choice(memory_order, ("relaxed", "consume", "acquire", "seq_cst"), "memory_order")
+    return scalar_call("atomic_load", (address(src, "r"), Text(order)), src.dtype)
+
+
+@TABLE.common
+def atomic_store(context: Context, dst: Element, src: Expr, memory_order: object = "seq_cst") -> Stmt:
+    """Writes an element that other blocks may be reading."""
+    order = choice(memory_order, ("relaxed", "release", "seq_cst"), "memory_order")
+    return Atomic(context.origin, dst.buffer, dst.indices, cast(src, dst.dtype), "store", order)

@@ -1,0 +1,113 @@
+"""The kinds of module and namespace, which differ in what a missing name means."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Collection, Iterator, Mapping
+from functools import cache
+from importlib import import_module
+
+from tile_compiler.dialects import language
+from tile_compiler.dialects.definition import Definition, Dialect, Entry, Function, Table
+from tile_compiler.dialects.dtype_names import exported_dtype, exported_dtypes, intended_dtype
+from tile_compiler.evaluate.context import Context
+from tile_compiler.evaluate.values import NativeModule
+from tile_compiler.findings import Mistake, Repair
+from tile_compiler.spelling import nearest
+
+
+def _tables() -> Iterator[Table]:
+    return (import_module(f"{language.__name__}.{name}").TABLE for name in language.MODULES)
+
+
+def find_entry(name: str) -> Entry | None:
+    """What any dialect means by the name."""
+    if dtype := exported_dtype(name):
+        return Entry(dtype, f"The dtype {dtype}. Calling it converts a value.")
+    return next((table[name] for table in _tables() if name in table), None)
+
+
+class Members(Mapping[str, object]):
+    """One dialect's names, each made when it is first used. Without a dialect, every name that we know."""
+
+    def __init__(self, dialect: Dialect | None) -> None:
+        self.dialect = dialect
+        self._made: dict[str, object] = {}
+
+    def _has(self, entry: Entry) -> bool:
+        return self.dialect is None or entry.dialects == "common" or self.dialect in entry.dialects
+
+    def __getitem__(self, name: str) -> object:
+        if name not in self._made:
+            entry = find_entry(name)
+            if entry is None or not self._has(entry):
+                raise KeyError(name)
+            value = entry.value
+            made = Function(f"T.{name}", value, self.dialect or "cuda") if isinstance(value, Definition) else value
+            self._made[name] = made
+        return self._made[name]
+
+    def __iter__(self) -> Iterator[str]:
+        yield from (name for table in _tables() for name, entry in table.items() if self._has(entry))
+        yield from exported_dtypes()
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+
+@cache
+def members(dialect: Dialect | None) -> Members:
+    return Members(dialect)
+
+
+class Partial(NativeModule):
+    """A module of which we know only some names."""
+
+    def exports(self, name: str) -> bool:
+        return not hasattr(builtins, name)
+
+
+class Complete(NativeModule):
+    """A namespace of which we know every name, so that any other is a mistake."""
+
+    def __init__(self, name: str, members: Mapping[str, object], opaque: Collection[str] = ()) -> None:
+        super().__init__(name, members)
+        self.opaque = opaque
+        """Names that exist, but that kernels have no use for."""
+
+    def attribute(self, context: Context, name: str) -> object:
+        if name in self.members or name in self.opaque or (name.startswith("__") and name.endswith("__")):
+            return super().attribute(context, name)
+        return self.missing(context, name)
+
+    def exports(self, name: str) -> bool:
+        return name in self.members or name in self.opaque
+
+    def missing(self, context: Context, name: str) -> object:
+        raise self.misspelt(name, nearest(name, self.members))
+
+    def misspelt(self, name: str, meant: str | None) -> Mistake:
+        advice = f" Did you mean `{meant}`?" if meant else ""
+        repair = Repair(f"Change to `{meant}`", meant) if meant else None
+        return Mistake("unknown-api", f"`{self.name}` has no `{name}`.{advice}", any_size=True, repair=repair)
+
+
+class Language(Complete):
+    """`T`, in one of its dialects."""
+
+    def __init__(self, name: str, dialect: Dialect) -> None:
+        super().__init__(name, members(dialect), language.SUBMODULES)
+
+    def attribute(self, context: Context, name: str) -> object:
+        if name in self.opaque:
+            return Partial(f"{self.name}.{name}", members(None))
+        return super().attribute(context, name)
+
+    def missing(self, context: Context, name: str) -> object:
+        entry = find_entry(name)
+        if entry and entry.dialects:
+            home = f"tilelang.{entry.dialects.split()[0]}.language"
+            message = f"`{self.name}` has no `{name}`, which belongs to the dialect `{home}`."
+            raise Mistake("unknown-api", message, any_size=True)
+        dtype = intended_dtype(name) if name[-1].isdigit() else None
+        raise self.misspelt(name, dtype or language.ELSEWHERE.get(name) or nearest(name, self.members))
