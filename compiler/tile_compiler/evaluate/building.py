@@ -84,7 +84,8 @@ def _evaluate(m: Machine, prim: PrimFunc, building: Building) -> None:
                 continue
             line, annotation = annotations[name]
             m.begin(line, given if line is function.line else None)
-            value = parameter(m, name, annotation) if annotation else Var(name, HANDLE)
+            missing = Unknown(f"`{name}` has no annotation") if prim.eager is None else Var(name, HANDLE)
+            value = parameter(m, name, annotation) if annotation else missing
             if isinstance(value, Unknown):
                 m.opaque(value)
             building.params.append(Var(name, HANDLE) if isinstance(value, Unknown) else value)

@@ -14,10 +14,11 @@ from tile_compiler.evaluate.host.methods import Method
 from tile_compiler.evaluate.indexing import host_key, items, subscript
 from tile_compiler.evaluate.kernels import Autotune
 from tile_compiler.evaluate.machine import FAILURES, NO_KEYWORDS, Machine
-from tile_compiler.evaluate.names import MISSING, OutOfScope, bind, read, undefined
+from tile_compiler.evaluate.names import MISSING, OutOfScope, bind, read
 from tile_compiler.evaluate.scopes import Scope
 from tile_compiler.evaluate.taint import CLEAN, Taint
 from tile_compiler.evaluate.text import formatted
+from tile_compiler.evaluate.unbound import out_of_scope, undefined
 from tile_compiler.evaluate.values import AUTOTUNE, Unknown
 from tile_compiler.findings import Mistake, Refusal
 from tile_compiler.ir import arith
@@ -43,7 +44,7 @@ def _name(m: Machine, node: ast.Name) -> object:
         return undefined(m, node.id)
     except OutOfScope as error:
         m.parts[node.id] = m.frame.line.span(node)
-        return error.report(m)
+        return out_of_scope(m, error.scope, node.id)
     except FAILURES as error:
         return m.recover(error)
 

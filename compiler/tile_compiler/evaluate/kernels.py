@@ -147,7 +147,8 @@ def _jit(m: Machine, value: object, settings: Settings) -> object:
     if isinstance(value, PrimFunc):
         value.configure(settings)
     elif isinstance(value, Function):
-        value = m.wrappers[value.line] = Jit(value, settings)
+        m.wrappers[value.line] = jit = Jit(value, settings)
+        return jit
     return value
 
 

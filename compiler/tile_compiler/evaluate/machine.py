@@ -7,6 +7,7 @@ factories. A *run* then calls one factory with one set of arguments, and builds 
 from __future__ import annotations
 
 import ast
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -273,7 +274,7 @@ class Machine(ABC):
 
     # Failures
 
-    def report(self, mistake: Mistake, related: tuple[Related, ...] = ()) -> None:
+    def report(self, mistake: Mistake, related: tuple[Related, ...] = (), fix: Fix | None = None) -> None:
         origin = self.origin.at(mistake.part)
         sampled = origin.sampled | origin.assumed
         if mistake.any_size:
@@ -282,7 +283,10 @@ class Machine(ABC):
             sampled = taints.choosers(self.taint) | reached
         if self.notes is self.host_notes and (self.depth or self.trying or self.frame.uncertain):
             return
-        found = Finding(mistake.rule, origin.span, mistake.message, related, self._fix(mistake), sampled, origin.calls)
+        fix = fix or self._fix(mistake)
+        found = Finding(
+            mistake.rule, origin.span, mistake.message, related, fix, sampled, origin.calls, any_size=mistake.any_size
+        )
         self.notes.findings.setdefault((found.rule, found.span), found)
         self.notes.suspects |= sampled
 
@@ -298,6 +302,12 @@ class Machine(ABC):
         text, close = self.frame.line.text, (self.site.end_col_offset or 0) - 1
         end = len(text[:close].rstrip().removesuffix(",").rstrip())
         return Fix(repair.title, (Edit(self.frame.line.between(end, end), f", {part}={repair.text}"),), repair.safe)
+
+    def dialect_prefix(self) -> str | None:
+        """How the current file spells `T.`, for fixes."""
+        pattern = re.compile(r"([\w.]+\.)(?:Kernel|prim_func|macro)\b")
+        matches = (pattern.search(line.whole_text) for line in self.frame.scope.module.tree.body)
+        return next((match[1] for match in matches if match), None)
 
     def obstruct(self, reason: str) -> None:
         self.notes.obstacle = self.notes.obstacle or Refusal(reason, self.origin)
@@ -323,7 +333,8 @@ class Machine(ABC):
         if isinstance(error, Mistake):
             if self.trying and not self.building:
                 raise self.raised("AttributeError" if error.rule == "unknown-api" else "TypeError", error.message)
-            self.report(error)
+            made = [each for each in buffers_in(operands) if f"`{each.name}" in error.message]
+            self.report(error, tuple(Related(each.origin.span, f"`{each.name}` is declared here") for each in made))
             return self.opaque(Failed(f"the statement has a mistake ({error.rule})"), operands)
         if isinstance(error, Refusal):
             return self.opaque(Unknown(error.construct), operands)

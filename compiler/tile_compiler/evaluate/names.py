@@ -1,8 +1,7 @@
 """Reading and binding names, by Python's rules outside a kernel and by TileLang's inside one."""
 
 import builtins
-import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import cast
 
 from tile_compiler.evaluate import taint as taints
@@ -11,7 +10,6 @@ from tile_compiler.evaluate.machine import Machine
 from tile_compiler.evaluate.scopes import DeviceBlock, Frame, Function, Lazy, Module, Scope
 from tile_compiler.evaluate.signals import Exhausted, Raised
 from tile_compiler.evaluate.values import Failed, NativeModule, NativeObject, Unknown
-from tile_compiler.findings import Mistake, Related, Repair
 from tile_compiler.ir import arith
 from tile_compiler.ir.buffers import Buffer, Region
 from tile_compiler.ir.buffers import Scope as Memory
@@ -19,8 +17,6 @@ from tile_compiler.ir.dtypes import BOOL, INDEX_TYPES, INT32
 from tile_compiler.ir.expr import ZERO, Address, Const, Expr, Load, Var
 from tile_compiler.ir.statements import Let, Store
 from tile_compiler.source import Span
-from tile_compiler.spelling import did_you_mean, nearest
-from tile_compiler.syntax.tree import Statement, walk
 
 MISSING = object()
 _LARGEST_SUBSTITUTED = 64
@@ -90,7 +86,7 @@ def read(m: Machine, name: str) -> object:
     if scope.parent is None:
         return _read_global(m, scope.module, name)
     if scope.blocks and name in scope.blocks and not scope.blocks[name][0].open:
-        raise OutOfScope(scope, name)
+        raise OutOfScope(scope)
     value = value_in(m, scope, name)
     if type(value) is Reference or (type(value) is Buffer and m.frame.device):
         return cell(value) or value
@@ -98,36 +94,10 @@ def read(m: Machine, name: str) -> object:
 
 
 class OutOfScope(Exception):
-    def __init__(self, scope: Scope, name: str) -> None:
-        self.scope = scope
-        self.name = name
+    """A name was bound in a device block that has ended."""
 
-    def report(self, m: Machine) -> Unknown:
-        name = self.name
-        block, bound = self.scope.blocks.pop(name)
-        value = self.scope.values[name]
-        place = f"the run-time {'branch' if block.branch else 'block'} on line {block.header.line}"
-        if isinstance(value, Buffer | Region):
-            message = f"`{name}` was made inside {place}, and ends with it. Allocate it before that line."
-        elif bound == block.header:
-            message = (
-                f"`{name}` is the variable of line {bound.line}, and ends with that block. Use it inside the block."
-            )
-        else:
-            effect = (
-                "ends with it" if isinstance(value, Expr) else f"is a Python constant, so it is {value} on every path"
-            )
-            message = (
-                f"`{name}` was assigned inside {place}, and {effect}. "
-                f"Declare `{name} = T.alloc_var(...)` before that line, so that the assignment stores into it."
-            )
-        mistake = Mistake(
-            "out-of-scope-variable", message, part=name, any_size=isinstance(value, Expr | Buffer | Region)
-        )
-        m.report(mistake, (Related(bound, f"`{name}` is bound here"),))
-        failed = Failed(f"`{name}` is out of scope", buffers_in((value,)))
-        self.scope.set(name, failed)
-        return failed
+    def __init__(self, scope: Scope) -> None:
+        self.scope = scope
 
 
 def _read_global(m: Machine, module: Module, name: str) -> object:
@@ -142,42 +112,6 @@ def _read_global(m: Machine, module: Module, name: str) -> object:
     if (builtin := m.builtin(name)) is not None:
         return builtin
     return Unknown(f"`{name}` is not understood") if name in vars(builtins) else MISSING
-
-
-def _enclosing(scope: Scope | None) -> Iterator[Scope]:
-    while scope:
-        yield scope
-        scope = scope.parent
-
-
-def _binds(block: Iterable[Statement], name: str) -> bool:
-    return any(name in line.words and name in arm.effects.bound for line in block for arm in line.arms)
-
-
-def undefined(m: Machine, name: str) -> object:
-    """The value of a name that has no binding now."""
-    scopes = list(_enclosing(m.frame.scope))
-    module = scopes[0].module.tree.body
-    if m.reads is not None:
-        m.reads.add("")  # The answer rests on the whole file.
-    unknown = Unknown(f"`{name}` has no value here")
-    if m.run is None or any(scope.owner and not scope.owner.nodes for scope in scopes):
-        return unknown
-    if any(scope.owner and _binds(scope.owner.body, name) for scope in scopes):
-        if m.frame.uncertain or not m.building or m.run.guessed:
-            m.taint |= m.run.decided
-            return unknown
-        message = f"`{name}` is not assigned on the way here, with these arguments."
-        raise Mistake("undefined-name", message, part=name)
-    dynamic = re.compile(rf"^global\b.*\b{re.escape(name)}\b|\b(?:globals|locals|exec)\(")
-    if _binds(module, name) or any(dynamic.search(line.text) for line in walk(module)):
-        return m.run.stand_in(m, name, unknown)
-    known = [other for scope in scopes for other in scope.values]
-    close = nearest(name, known)
-    repair = Repair(f"Change to `{close}`", close) if close else None
-    message = f"`{name}` is not defined.{did_you_mean(name, known)}"
-    m.taint = taints.CLEAN
-    raise Mistake("undefined-name", message, part=name, any_size=True, repair=repair)
 
 
 def mentioned_buffers(scope: Scope, words: Iterable[str]) -> tuple[Buffer, ...]:

@@ -58,6 +58,31 @@ def parse_line(text: str, keyword: str) -> Parsed:
         return Parsed((), _explain(source, len(before), len(text)))
 
 
+def repaired_signature(text: str) -> str:
+    """A broken `def` header in which each broken parameter is blanked down to its name. Offsets stay as they were."""
+    head, opened, rest = text.partition("(")
+    if not opened or _past_limit(text):
+        return text
+    rest = re.sub(r"(\)\s*(->[^()]*)?)?:?$", "", rest, count=1)
+    starts, depth = [0], 0
+    for token in re.finditer(rf"{STRING}|[()\[\]{{}}]|,|(?<![,\s])\s*\n(?=\s*\w+\s*:)", rest, re.S):
+        depth += (token[0] in "([{") - (token[0] in ")]}")
+        # An annotated name starts a parameter even if a bracket before it was left open.
+        if token[0].strip() in (",", "") and (depth <= 0 or re.match(r"\s*\w+\s*:", rest[token.end() :])):
+            starts.append(token.end())
+            depth = 0
+    parts = []
+    for start, end in zip(starts, [*starts[1:], len(rest)], strict=True):
+        part = rest[start:end]
+        code = part[:-1] if end < len(rest) or part.endswith(",") else part
+        if not parse_line(f"def f({code}{', a' * (code.strip() == '*')}):", "def").nodes:
+            name = re.match(r"\s*([^\W\d]\w*)?", code)
+            kept = name[0] if name else ""
+            code = kept + re.sub(r"\S", " ", code[len(kept) :])
+        parts.append(code + ("," if code.strip() else " ") * (len(code) < len(part)))
+    return f"{head}({''.join(parts)}):"
+
+
 def _past_limit(text: str) -> str | None:
     if len(text) > MAX_STATEMENT_CHARACTERS:
         return f"This statement is longer than the limit of {MAX_STATEMENT_CHARACTERS:,} characters."

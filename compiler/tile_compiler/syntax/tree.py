@@ -12,7 +12,7 @@ from tile_compiler.limits import MAX_BLOCK_DEPTH, MAX_FILE_BYTES, MAX_SYNTAX_ERR
 from tile_compiler.source import Span
 from tile_compiler.syntax.effects import Effects, combine, effects_of, guess_effects
 from tile_compiler.syntax.lines import LogicalLine, logical_lines, pieces
-from tile_compiler.syntax.statements import parse_line
+from tile_compiler.syntax.statements import Problem, parse_line, repaired_signature
 
 _KEYWORD = re.compile(
     r"@|(?:async\s+)?(if|elif|else|for|while|with|def|class|try|except|finally|(?:match|case)(?=\b[^=.,:].*:))\b", re.S
@@ -33,6 +33,7 @@ class Statement:
     def __init__(self, path: str, source: LogicalLine, keyword: str) -> None:
         self.path = path
         self.line = source.line
+        self.indent = source.indent
         self.column = len(source.indent) + 1
         self.text = source.text
         self.keyword = keyword
@@ -49,8 +50,13 @@ class Statement:
 
     @cached_property
     def nodes(self) -> tuple[ast.stmt, ...]:
-        """Empty if the line is broken."""
-        return parse_line(self.text, self.keyword).nodes
+        """Empty if the line is broken, except that a `def` keeps the parameters that can be read."""
+        nodes = parse_line(self.text, self.keyword).nodes
+        return nodes if nodes or self.keyword != "def" else parse_line(repaired_signature(self.text), "def").nodes
+
+    @property
+    def problem(self) -> Problem | None:
+        return parse_line(self.text, self.keyword).problem
 
     @cached_property
     def name(self) -> str:
@@ -209,7 +215,7 @@ class Piece:
         for statement in walk(self.body):
             if len(found) > MAX_SYNTAX_ERRORS:
                 break
-            if not statement.nodes and (problem := parse_line(statement.text, statement.keyword).problem):
+            if (not statement.nodes or statement.keyword == "def") and (problem := statement.problem):
                 found[statement] = SyntaxProblem(statement.between(problem.start, problem.end), problem.message)
         return sorted(found.values())
 

@@ -18,7 +18,7 @@ from tile_compiler.evaluate.scopes import Function
 from tile_compiler.evaluate.signals import PythonError
 from tile_compiler.evaluate.text import TorchDType, formatted
 from tile_compiler.evaluate.values import DTypeName, Native, NativeObject, Unknown
-from tile_compiler.findings import Mistake, Refusal
+from tile_compiler.findings import Mistake, Refusal, Repair
 from tile_compiler.ir.buffers import Buffer, Region
 from tile_compiler.ir.expr import Expr
 
@@ -70,7 +70,13 @@ def _extreme(pick: Any) -> Builtin:
             first = operators.truth(m, operators.binary(m, "le" if pick is min else "ge", *values))
             if isinstance(first, bool):
                 return values[not first]
-        keys = _keys(m, values, key, f"Python's `{name}`", f"Use `T.{name}`.")
+        try:
+            keys = _keys(m, values, key, f"Python's `{name}`", f"Use `T.{name}`.")
+        except Mistake as mistake:
+            if m.site and len(m.site.args) == len(args) == 2 and not key and (prefix := m.dialect_prefix()):
+                m.parts[m.site.func] = m.frame.line.span(m.site.func)
+                mistake.repair = Repair(f"Use `{prefix}{name}`", prefix + name, m.site.func, safe=True)
+            raise
         return keys if isinstance(keys, Unknown) else values[attempt(pick, range(len(keys)), key=keys.__getitem__)]
 
     return Builtin(name, choose)
