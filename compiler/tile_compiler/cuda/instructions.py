@@ -6,10 +6,23 @@ An operand in memory or registers is a `Region`: consecutive elements along the 
 """
 
 from dataclasses import dataclass
+from typing import Literal
 
 from tile_compiler.ir.buffers import Region
 from tile_compiler.ir.expr import TRUE, Expr
-from tile_compiler.ir.statements import Access, Stmt
+from tile_compiler.ir.statements import Access, Block, Stmt
+
+
+@dataclass(eq=False, repr=False)
+class Unit(Stmt):
+    """Code in which no thread touches shared memory that another writes. It is dissolved once barriers are placed."""
+
+    body: Block
+    writes: Literal["now", "at wait", "signalled"] = "now"
+    """When they take effect: at the next `WaitGroup` for copies, or as an mbarrier tells those who wait for it."""
+
+    def blocks(self) -> tuple[Block, ...]:
+        return (self.body,)
 
 
 @dataclass(eq=False, repr=False)

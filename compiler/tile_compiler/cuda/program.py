@@ -1,13 +1,19 @@
 """A kernel in thread-level form: what the emitter prints, and what can be interpreted thread by thread."""
 
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Mapping, Set
+from typing import Literal, NamedTuple
 
 from tile_compiler.generated import Placement, TensorMap
 from tile_compiler.ir.buffers import Buffer
 from tile_compiler.ir.expr import Expr, Var
 from tile_compiler.ir.kernel import Kernel
+from tile_compiler.ir.statements import Launch
 from tile_compiler.source import Origin
+
+ARENA_ALIGNMENT = 1024
+"""Of the arena's first byte: the period of the widest swizzle."""
+
+Mode = Literal["read", "write", "both"]
 
 
 class Program(NamedTuple):
@@ -26,3 +32,8 @@ class Program(NamedTuple):
     notes: Mapping[Origin, str]
     tensor_maps: Mapping[Var, TensorMap]
     """Further parameters, by the handle that instructions name them with."""
+    inputs: Mapping[Launch, Mapping[Buffer | Var, Mode]]
+    """Each launch's parameters in order: the tensors that it touches, and the scalars and sizes that it reads."""
+    used: Set[Var]
+    imported: tuple[str, ...]
+    """The user's own C++."""

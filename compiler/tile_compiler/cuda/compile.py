@@ -1,0 +1,127 @@
+"""From a checked kernel to CUDA source.
+
+For each launch: `forms/` turn its statements into thread-level code over flat buffers, `passes/` then order the
+blocks, pack shared memory, place barriers and tidy up, and `emit/` writes the result.
+"""
+
+from dataclasses import replace
+
+from tile_compiler.analysis.sites import survey
+from tile_compiler.cuda import forms  # noqa: F401  (registers them)
+from tile_compiler.cuda.context import Lowering, Records
+from tile_compiler.cuda.emit.source import emit
+from tile_compiler.cuda.memory import Memory
+from tile_compiler.cuda.passes.accesses import Accesses
+from tile_compiler.cuda.passes.arena import pack
+from tile_compiler.cuda.passes.barriers import synchronise
+from tile_compiler.cuda.passes.block_order import reorder_blocks
+from tile_compiler.cuda.passes.tidy import Tidy
+from tile_compiler.cuda.pipelines import stage_counts
+from tile_compiler.cuda.program import Mode, Program
+from tile_compiler.facts import Facts
+from tile_compiler.findings import Refusal
+from tile_compiler.generated import Generated, Placement
+from tile_compiler.ir.arith import counter, substitute
+from tile_compiler.ir.buffers import Buffer, Scope
+from tile_compiler.ir.expr import Expr, Var
+from tile_compiler.ir.statements import Assume, Launch, Let, Stmt
+from tile_compiler.ir.traverse import statements
+from tile_compiler.layout.inference import infer_layouts
+from tile_compiler.ops.annotation import Annotation, BlockSwizzle, Hint, ImportSource, SafeValue
+from tile_compiler.ops.debug import Assert
+
+
+def generate(facts: Facts) -> Generated:
+    return emit(facts.of(lower_to_threads))
+
+
+def lower_to_threads(facts: Facts) -> Program:
+    return _Builder(facts).program()
+
+
+class _Builder:
+    def __init__(self, facts: Facts) -> None:
+        self.facts = facts
+        self.found = facts.of(survey)
+        self.records = Records({}, set(), {}, {})
+        self.offsets: dict[Buffer, int] = {}
+        self.shared_bytes: list[Expr] = []
+        self.placements: dict[Buffer, Placement] = {}
+        self.inputs: dict[Launch, dict[Buffer | Var, Mode]] = {}
+        self.used: set[Var] = set()
+        self.scratch = [stmt for buffer, stmt in self.found.allocations.items() if buffer.scope is Scope.GLOBAL]
+
+    def program(self) -> Program:
+        kernel = self.facts.kernel
+        body: list[Stmt] = list(self.scratch)
+        values: dict[Var, Expr] = {}
+        assumed: list[Expr] = []
+        for stmt in kernel.body:
+            if isinstance(stmt, Launch):
+                body.append(self._launch(stmt, values, assumed))
+            elif isinstance(stmt, Let) and stmt.value.pure:
+                values[stmt.var] = substitute(stmt.value, values)
+            elif isinstance(stmt, Assume):
+                assumed.append(stmt.condition)
+            elif not isinstance(stmt, Annotation | Assert) and stmt not in self.scratch:
+                raise Refusal("run-time code outside `T.Kernel` is not supported", stmt.origin)
+        imported = [stmt.source for stmt in self.found.contexts if isinstance(stmt, ImportSource)]
+        return Program(
+            replace(kernel, body=tuple(body)),
+            self.offsets,
+            tuple(self.shared_bytes),
+            self.placements,
+            self.records.notes,
+            self.records.tensor_maps,
+            self.inputs,
+            self.used,
+            tuple(imported),
+        )
+
+    def _launch(self, launch: Launch, values: dict[Var, Expr], assumed: list[Expr]) -> Launch:
+        facts = self.facts
+        if launch.options.get("cluster_dims"):
+            raise Refusal("a launch in clusters is not supported", launch.origin)
+        layouts = facts.of(infer_layouts)[launch]
+        if layouts.refusals:
+            raise layouts.refusals[0]
+        memory = Memory(layouts, facts.of(stage_counts))
+        annotations = [stmt for stmt in statements(launch.body) if isinstance(stmt, Annotation)]
+        memory.safe_values = {note.buffer: note.value for note in annotations if isinstance(note, SafeValue)}
+        thread = launch.thread_vars[0] if launch.thread_vars else counter("tx", 1)
+        lowering = Lowering(facts, launch, layouts, memory, self.records._replace(cache={}), thread, dict(values))
+        for condition in assumed:
+            lowering = lowering.under(condition)
+        (lowered,) = lowering.statement(launch)
+        assert isinstance(lowered, Launch)
+        for note in annotations:
+            if isinstance(note, BlockSwizzle):
+                lowered = reorder_blocks(lowered, note)
+            elif isinstance(note, Hint) and note.function == "annotate_min_blocks_per_sm":
+                lowered = replace(lowered, options={**lowered.options, "min_blocks": note.arguments[0].lo})
+        accesses = Accesses()
+        arena = pack(lowered.body, memory, accesses, self.records.divergent)
+        tidy = Tidy(accesses)
+        lowered = replace(
+            lowered, body=tidy.block(synchronise(lowered, arena.offsets, accesses, self.records.divergent))
+        )
+        self.offsets.update(arena.offsets)
+        self.shared_bytes.append(lowering.bound(arena.bytes))
+        for flat, offset in arena.offsets.items():
+            storage = memory.originals[flat]
+            self.placements[storage] = Placement(offset, flat.bytes or 0, memory.stages.get(storage, 1))
+        self.inputs[lowered] = self._inputs(lowered, tidy)
+        return lowered
+
+    def _inputs(self, launch: Launch, tidy: Tidy) -> dict[Buffer | Var, Mode]:
+        self.used |= tidy.free
+        free = tidy.free.difference(launch.block_vars, launch.thread_vars)
+        listed = *self.facts.kernel.params, *(stmt.buffer for stmt in self.scratch)
+        inputs: dict[Buffer | Var, Mode] = {}
+        for item in (*listed, *sorted(free, key=lambda var: var.order)):
+            if isinstance(item, Buffer):
+                inputs.update({item: tidy.modes[item]} if item in tidy.modes else {})
+            elif item in free:
+                assert item not in self.found.lets and item not in self.found.loops, f"`{item.name}` is not bound"
+                inputs[item] = "read"
+        return inputs

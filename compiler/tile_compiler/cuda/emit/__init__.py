@@ -1,0 +1,1 @@
+"""Thread-level IR to CUDA source."""

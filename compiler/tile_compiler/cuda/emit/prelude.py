@@ -1,0 +1,170 @@
+"""What goes in front of the kernels: only the headers and helpers that they use."""
+
+import re
+
+_HELPERS = {
+    "floordiv": """
+template <typename T> __device__ T floordiv(T a, T b) { return a / b - (a % b != 0 && (a < 0) != (b < 0)); }""",
+    "floormod": """
+template <typename T> __device__ T floormod(T a, T b) { return a % b + (a % b != 0 && (a < 0) != (b < 0) ? b : 0); }""",
+    "power": """
+template <typename T> __device__ T power(T x, int exponent) {
+  T result = T(1);
+  for (int i = 0; i < exponent; ++i) result *= x;
+  return result;
+}""",
+    "vector": """
+template <typename T, int N> struct alignas(sizeof(T) * N & -(sizeof(T) * N)) vector { T lane[N]; };""",
+    "bit_cast": """
+template <typename To, typename From> __device__ To bit_cast(From from) {
+  To to = {};
+  memcpy(&to, &from, sizeof(To) < sizeof(From) ? sizeof(To) : sizeof(From));
+  return to;
+}""",
+    "shared_address": """
+__device__ unsigned shared_address(const void* pointer) { return (unsigned)__cvta_generic_to_shared(pointer); }""",
+    "tensor_map": """
+struct alignas(64) tensor_map { unsigned long long words[16]; };""",
+    "fp4": """
+// A sign, then one of 0, 0.5, 1, 1.5, 2, 3, 4 and 6. Ties round to even, and NaN becomes 6.
+struct fp4 {
+  unsigned char bits;
+  fp4() = default;
+  __device__ explicit fp4(float x) {
+    const float size = fabsf(x);
+    const int step = 7 - (size <= 5.0f) - (size < 3.5f) - (size <= 2.5f) - (size < 1.75f) - (size <= 1.25f) -
+                     (size < 0.75f) - (size <= 0.25f);
+    bits = step | (x == x ? __float_as_uint(x) >> 31 << 3 : 0);
+  }
+  __device__ explicit operator float() const {
+    return __uint_as_float((bits & 8u) << 28 | (bits & 7u) << 22) * 0x1p126f;
+  }
+};""",
+    "load_nibble": """
+__device__ unsigned char load_nibble(const void* base, long long i) {
+  return ((const unsigned char*)base)[i >> 1] >> (i & 1) * 4 & 15;
+}""",
+    "store_nibble": """
+__device__ void store_nibble(void* base, int i, unsigned bits) {
+  unsigned char& byte = ((unsigned char*)base)[i >> 1];
+  byte = i & 1 ? (byte & 0x0f) | bits << 4 : (byte & 0xf0) | (bits & 15);
+}""",
+    "store_nibble_atomically": """
+// Another thread may be storing the other half of the byte.
+__device__ void store_nibble_atomically(void* base, long long i, unsigned bits) {
+  unsigned* word = (unsigned*)base + (i >> 3);
+  atomicAnd(word, ~(15u << (i & 7) * 4));
+  atomicOr(word, (bits & 15) << (i & 7) * 4);
+}""",
+    "pack_fp4": """
+__device__ unsigned char pack_fp4(float2 pair) { return tile::fp4(pair.x).bits | tile::fp4(pair.y).bits << 4; }""",
+    "to_e8m0": """
+__device__ __nv_fp8_e8m0 to_e8m0(float x) {
+  return tile::bit_cast<__nv_fp8_e8m0>(__nv_cvt_float_to_e8m0(x, __NV_SATFINITE, cudaRoundPosInf));
+}""",
+    "warp_reduce": """
+template <typename T, typename Combine> __device__ T warp_reduce(T value, Combine combine) {
+#pragma unroll
+  for (int lanes = 16; lanes > 0; lanes /= 2) value = combine(value, (T)__shfl_xor_sync(0xffffffffu, value, lanes));
+  return value;
+}""",
+    "match_all": """
+template <typename T> __device__ unsigned match_all(unsigned mask, T value) {
+  int agreed;
+  return __match_all_sync(mask, value, &agreed);
+}""",
+    "count_set": """
+template <typename T> __device__ int count_set(const T* items, int count) {
+  int set = 0;
+  for (int i = 0; i < count; ++i) set += (bool)items[i];
+  return set;
+}""",
+    "atomic_update": """
+// For the types that have no instruction of their own. Gives the value that was there before.
+template <typename Word, typename T, typename Combine> __device__ T atomic_update(T* at, T value, Combine combine) {
+  Word* word = (Word*)((size_t)at & -sizeof(Word));
+  const int shift = (size_t)at % sizeof(Word) * 8;
+  const Word mask = ~Word(0) >> (sizeof(Word) - sizeof(T)) * 8 << shift;
+  for (Word seen = *(volatile Word*)word, before;;) {
+    const T old = tile::bit_cast<T>((before = seen) >> shift);
+    const Word next = (before & ~mask) | tile::bit_cast<Word>((T)combine(old, value)) << shift;
+    if (next == before || (seen = atomicCAS(word, before, next)) == before) return old;
+  }
+}""",
+    "fenced": """
+template <typename Access> __device__ auto fenced(Access access) {
+  __threadfence();
+  const auto result = access();
+  __threadfence();
+  return result;
+}""",
+    "sync_grid": """
+// Needs a cooperative launch. The first block's share makes each round flip the counter's top bit.
+__device__ unsigned grid_arrivals;
+__device__ void sync_grid() {
+  __syncthreads();
+  if (threadIdx.x + threadIdx.y + threadIdx.z == 0) {
+    const unsigned others = gridDim.x * gridDim.y * gridDim.z - 1;
+    __threadfence();
+    const unsigned before = atomicAdd(&grid_arrivals, blockIdx.x + blockIdx.y + blockIdx.z ? 1 : 0x80000000u - others);
+    while (((before ^ *(volatile unsigned*)&grid_arrivals) >> 31) == 0) {}
+    __threadfence();
+  }
+  __syncthreads();
+}""",
+}
+
+_HEADERS = {"half": "cuda_fp16.h", "__nv_bfloat16": "cuda_bf16.h", "__nv_fp8": "cuda_fp8.h"}
+_HEADER_USE = re.compile(r"half|__nv_bfloat16|__nv_fp8")
+
+# NVRTC has no standard library, and source written for TileLang takes these names for granted.
+_FOR_IMPORTED_SOURCE = """
+typedef signed char int8_t;
+typedef short int16_t;
+typedef int int32_t;
+typedef unsigned char uint8_t, uchar;
+typedef unsigned short uint16_t, ushort;
+typedef unsigned uint32_t, uint;
+#ifdef __CUDACC_RTC__
+typedef long long int64_t;
+typedef unsigned long long uint64_t;
+typedef size_t uintptr_t;
+#endif
+typedef half half_t;
+typedef __nv_bfloat16 bfloat16_t;
+#define TL_DEVICE __forceinline__ __device__"""
+
+
+class Prelude:
+    def __init__(self) -> None:
+        self._helpers: dict[str, str] = {}
+        self._imported: dict[str, None] = {}
+
+    def helper(self, name: str, definition: str | None = None) -> str:
+        """The name to call it by. Without a definition it is one of the standard ones, as are those it calls."""
+        if name not in self._helpers:
+            definition = definition or _HELPERS[name]
+            for needed in re.findall(r"tile::(\w+)", definition):
+                self.helper(needed)
+            self._helpers[name] = definition.strip("\n")
+        return f"tile::{name}"
+
+    def import_source(self, source: str) -> None:
+        self._imported[source.strip("\n")] = None
+
+    def declares(self, function: str) -> bool:
+        """Whether the imported source mentions a function, which may be given with template arguments."""
+        name = function.partition("<")[0].rpartition(":")[2]
+        return any(re.search(rf"\b{name}\b", source) for source in self._imported)
+
+    def lines(self, types: set[str]) -> list[str]:
+        """`types` are the type names that the kernels use."""
+        sections = []
+        if self._helpers:
+            sections.append("\n".join(("namespace tile {", *self._helpers.values(), "}  // namespace tile")))
+        if self._imported:
+            sections += [_FOR_IMPORTED_SOURCE.strip(), *self._imported]
+        headers = {_HEADERS[name] for name in _HEADER_USE.findall(" ".join((*types, *sections)))}
+        if headers:
+            sections.insert(0, "\n".join(f"#include <{header}>" for header in sorted(headers)))
+        return [line for section in sections for line in (*section.split("\n"), "")]

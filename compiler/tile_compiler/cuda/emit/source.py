@@ -1,0 +1,161 @@
+"""Writes a thread-level program as one CUDA file, in which each line keeps the origin of its statement."""
+
+from tile_compiler.c_text import SUM, Names, comment
+from tile_compiler.cuda.emit.expressions import WORDS, Printer
+from tile_compiler.cuda.emit.instructions import spell
+from tile_compiler.cuda.emit.intrinsics import CALLED
+from tile_compiler.cuda.program import ARENA_ALIGNMENT, Program
+from tile_compiler.cuda.refusals import Placed
+from tile_compiler.findings import Refusal
+from tile_compiler.generated import Entry, Generated, Line
+from tile_compiler.ir.arith import product
+from tile_compiler.ir.buffers import Buffer, Scope
+from tile_compiler.ir.dtypes import INT64
+from tile_compiler.ir.expr import Expr, Var, constant
+from tile_compiler.ir.statements import Allocate, Block, For, If, Launch, Let, Stmt, While
+from tile_compiler.ir.traverse import statements
+from tile_compiler.ops.barrier import Barrier
+from tile_compiler.source import Origin
+
+_VECTOR_TYPES = (f"{kind}{lanes}" for kind in ("float", "half", "int", "uint") for lanes in ("", 2, 4))
+_BUILTINS = ("threadIdx", "blockIdx", "blockDim", "gridDim", "warpSize", "arena", "TL_DEVICE")
+_RESERVED = CALLED | {*WORDS.values(), *_VECTOR_TYPES, *_BUILTINS}
+
+
+def emit(program: Program) -> Generated:
+    kernel = program.kernel
+    printer = Printer(Names(_RESERVED), kernel.target, bool(kernel.pass_configs.get("tl.enable_fast_math")))
+    for source in program.imported:
+        printer.prelude.import_source(source)
+    lines: list[Line] = []
+    entries = []
+    for launch, shared_bytes in zip(kernel.launches, program.shared_bytes, strict=True):
+        name = printer.names.fresh(f"{kernel.name.removesuffix('_kernel')}_kernel")
+        function = _Function(program, printer, launch)
+        with printer.names.scope(), Placed(launch.origin):
+            entries.append(function.write(name, shared_bytes))
+        lines += (*function.lines, Line(""))
+    title = comment(f"tile-lint's lowering of `{kernel.name}` for {kernel.target.name}. TileLang's own code differs.")
+    front = map(Line, (title, "", *printer.prelude.lines(printer.types)))
+    return Generated("cuda", (*front, *lines[:-1]), tuple(entries), program.placements, program.notes)
+
+
+class _Function:
+    def __init__(self, program: Program, printer: Printer, launch: Launch) -> None:
+        self.program = program
+        self.printer = printer
+        self.names = printer.names
+        self.launch = launch
+        self.lines: list[Line] = []
+        self.indent = "  "
+        self.arrays: list[tuple[int, Buffer]] = []
+        """Declarations by line. Only the code after them shows which need to be aligned."""
+
+    def write(self, name: str, shared_bytes: Expr) -> Entry:
+        launch, origin = self.launch, self.launch.origin
+        inputs = self.program.inputs[launch]
+        parameters = [self._parameter(item, mode) for item, mode in inputs.items()]
+        threads = tuple(extent.lo for extent in launch.threads)
+        bounds = [product(launch.threads).lo, *filter(None, [launch.options.get("min_blocks")])]
+        self.lines.append(Line(f'extern "C" __global__ void __launch_bounds__({", ".join(map(str, bounds))})', origin))
+        self.lines.append(Line(f"{name}({', '.join(parameters)}) {{", origin))
+        if shared_bytes.hi:
+            self._line(f"extern __shared__ __align__({ARENA_ALIGNMENT}) unsigned char arena[];", origin)
+        for variables, source in ((launch.block_vars, "blockIdx"), (launch.thread_vars, "threadIdx")):
+            for var, axis in zip(variables, "xyz", strict=False):
+                if var in self.program.used:
+                    self._line(f"const {self._declare(var)} = {source}.{axis};", origin)
+        self._block(launch.body)
+        self.lines.append(Line("}", origin))
+        for number, buffer in self.arrays:
+            if buffer in self.printer.punned:
+                text, place = self.lines[number]
+                code = text.lstrip()
+                self.lines[number] = Line(f"{text.removesuffix(code)}alignas(16) {code}", place)
+        maps = self.program.tensor_maps
+        params = tuple(maps.get(item, item) if isinstance(item, Var) else item for item in inputs)
+        cooperative = any(isinstance(stmt, Barrier) and stmt.group == "grid" for stmt in statements(launch.body))
+        return Entry(name, params, launch.grid, threads, shared_bytes, cooperative)
+
+    def _parameter(self, item: Buffer | Var, mode: str) -> str:
+        name = self.names.declare(item)
+        if item in self.program.tensor_maps:
+            return f"const __grid_constant__ {self.printer.prelude.helper('tensor_map')} {name}"
+        type_name = self.printer.type_name(item.dtype)
+        if isinstance(item, Var):
+            return f"{type_name} {name}"
+        # `__restrict__` would let a load move across the barrier after which another thread's store is due.
+        return f"{'const ' * (mode == 'read')}{type_name}*{' __restrict__' * (mode != 'both')} {name}"
+
+    def _line(self, text: str, origin: Origin) -> None:
+        self.lines.append(Line(self.indent + text, origin))
+
+    def _declare(self, var: Var) -> str:
+        return f"{self.printer.declared_type(var)} {self.names.declare(var)}"
+
+    def _block(self, block: Block) -> None:
+        for stmt in block:
+            with Placed(stmt.origin):
+                self._statement(stmt)
+
+    def _nested(self, block: Block) -> None:
+        outer = self.indent
+        self.indent += "  "
+        with self.names.scope():
+            self._block(block)
+        self.indent = outer
+
+    def _statement(self, stmt: Stmt) -> None:
+        text, origin = self.printer.text, stmt.origin
+        match stmt:
+            case Let():
+                value = text(stmt.value)
+                self._line(
+                    f"{'const ' * (stmt.var.dtype.kind != 'handle')}{self._declare(stmt.var)} = {value};", origin
+                )
+                return
+            case Allocate():
+                self._allocate(stmt.buffer, origin)
+                return
+            case For():
+                self._loop(stmt)
+            case If():
+                self._line(f"if ({text(stmt.condition)}) {{", origin)
+                self._nested(stmt.then)
+                if stmt.otherwise:
+                    self._line("} else {", origin)
+                    self._nested(stmt.otherwise)
+            case While():
+                self._line(f"while ({text(stmt.condition)}) {{", origin)
+                self._nested(stmt.body)
+            case _:
+                for line in f"{spell(stmt, self.printer)};".split("\n"):
+                    self._line(line, origin)
+                return
+        self._line("}", origin)
+
+    def _loop(self, loop: For) -> None:
+        extent = self.printer.text(loop.extent, SUM)
+        factor = loop.options.get("unroll_factor")
+        if loop.kind == "unroll":
+            self._line("#pragma unroll" + (f" {factor}" if isinstance(factor, int) else ""), loop.origin)
+        with self.names.scope():
+            name = self.names.declare(loop.var)
+            kind = self.printer.type_name(INT64) if loop.var.dtype == INT64 else "int"
+            self._line(f"for ({kind} {name} = 0; {name} < {extent}; ++{name}) {{", loop.origin)
+            self._nested(loop.body)
+
+    def _allocate(self, buffer: Buffer, origin: Origin) -> None:
+        type_name, name = self.printer.type_name(buffer.dtype), self.names.declare(buffer)
+        if buffer in self.program.offsets:
+            self._line(f"{type_name}* {name} = ({type_name}*)(arena + {self.program.offsets[buffer]});", origin)
+            return
+        self.arrays.append((len(self.lines), buffer))
+        if buffer.scope is Scope.VAR:
+            self._line(f"{type_name} {name};", origin)
+        elif constant(buffer.shape[0]) is None:
+            raise Refusal(f"the size of `{buffer.name}` is known only at run time")
+        elif buffer.dtype.storage_bits < 8:  # Storing half a byte reads the other half.
+            self._line(f"{type_name} {name}[{buffer.bytes}] = {{}};", origin)
+        else:
+            self._line(f"{type_name} {name}[{max(1, buffer.shape[0].lo)}];", origin)

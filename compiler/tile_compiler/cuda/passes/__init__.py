@@ -1,0 +1,1 @@
+"""Passes over the thread-level code of one launch."""

@@ -1,0 +1,123 @@
+"""Which statements of a `T.Pipelined` loop can run iterations ahead of the rest."""
+
+from typing import NamedTuple
+
+from tile_compiler.analysis.dependence import dependence
+from tile_compiler.analysis.liveness import overwrites
+from tile_compiler.analysis.sites import Survey, survey
+from tile_compiler.cuda.effects import has_effect
+from tile_compiler.facts import Facts
+from tile_compiler.ir.arith import loads
+from tile_compiler.ir.buffers import Buffer, Scope
+from tile_compiler.ir.expr import TRUE, Expr, Var
+from tile_compiler.ir.statements import Block, For, If, Let, Parallel, Stmt, Store
+from tile_compiler.ir.traverse import statements
+from tile_compiler.ops.copy import Copy
+from tile_compiler.ops.im2col import Im2Col
+
+
+class Pipeline(NamedTuple):
+    """The loop's body is `lets`, then `body` if `condition` holds."""
+
+    loop: For
+    lets: Block
+    condition: Expr
+    body: Block
+    producers: dict[Stmt, Buffer]
+    """The statements of `body` that fill a shared storage from global memory, and need nothing that the loop writes."""
+    needed: tuple[Let, ...]
+    """What the producers and the condition may name, in order."""
+    outlives: bool
+    """Something after the loop may read what its last iteration fetched."""
+
+
+def pipelines(facts: Facts) -> dict[For, Pipeline]:
+    found = facts.of(survey)
+    loops = [s for s in found.contexts if isinstance(s, For) and s.kind == "pipelined" and s.stages > 0]
+    return {loop: pipeline for loop in loops if (pipeline := _Planner(facts, loop).plan())}
+
+
+def stage_counts(facts: Facts) -> dict[Buffer, int]:
+    counts: dict[Buffer, int] = {}
+    for loop, pipeline in facts.of(pipelines).items():
+        for storage in pipeline.producers.values():
+            counts[storage] = max(counts.get(storage, 1), loop.stages)
+    return counts
+
+
+class _Planner:
+    def __init__(self, facts: Facts, loop: For) -> None:
+        self.facts = facts
+        self.survey: Survey = facts.of(survey)
+        self.loop = loop
+        self.written = {
+            site.buffer.storage for site in self.survey.sites if site.mode != "read" and self._holds(site.stmt)
+        }
+        self.late: set[Var] = set()
+        """The variables of the body that cannot be known ahead."""
+
+    def _holds(self, stmt: Stmt) -> bool:
+        return self.survey.positions[self.loop] < self.survey.positions[stmt] <= self.survey.ends[self.loop]
+
+    def _foreseeable(self, node: Expr) -> bool:
+        return (
+            node.vars.isdisjoint(self.late)
+            and not has_effect(node)
+            and all(load.buffer.storage not in self.written for load in loads(node))
+        )
+
+    def plan(self) -> Pipeline | None:
+        loop, survey = self.loop, self.survey
+        if any(map(self._holds, survey.jumps)) or survey.contexts[loop].parallel:
+            return None
+        lets, condition, body = (), TRUE, loop.body
+        *front, last = loop.body or (loop,)
+        if isinstance(last, If) and not last.otherwise and loop.stages > 1 and all(isinstance(s, Let) for s in front):
+            lets, condition, body = tuple(front), last.condition, last.then
+        needed, producers = [], {}
+        for stmt in (*lets, *body):
+            if isinstance(stmt, Let):
+                if self._foreseeable(stmt.value):
+                    needed.append(stmt)
+                else:
+                    self.late.add(stmt.var)
+            elif storage := self._fills(stmt):
+                producers[stmt] = storage
+        if not producers or not self._foreseeable(condition) or not self.facts.of(dependence).uniform(condition):
+            return None
+        outside = {
+            s: [site for site in survey.by_storage[b] if not self._holds(site.stmt)] for s, b in producers.items()
+        }
+        if condition is not TRUE:
+            # Which iteration fetched last is then not known, nor so which stage later code would find it in.
+            producers = {stmt: storage for stmt, storage in producers.items() if not outside[stmt]}
+        outlives = any(site.mode == "read" for stmt in producers for site in outside[stmt])
+        return Pipeline(loop, lets, condition, body, producers, tuple(needed), outlives) if producers else None
+
+    def _fills(self, stmt: Stmt) -> Buffer | None:
+        if not (isinstance(stmt, Im2Col | Parallel) or (isinstance(stmt, Copy) and stmt.kind == "copy")):
+            return None
+        inner = list(statements((stmt,)))
+        sites = [site for part in inner for site in self.survey.by_statement[part]]
+        writes = [site for site in sites if site.mode != "read"]
+        if len(writes) != 1 or writes[0].buffer.scope is not Scope.SHARED or writes[0].mode != "write":
+            return None
+        write, storage = writes[0], writes[0].buffer.storage
+        uses = [site for site in self.survey.by_storage[storage] if self._holds(site.stmt)]
+        if (
+            storage.bytes is None
+            or not any(site.buffer.scope is Scope.GLOBAL for site in sites)
+            or any(site.buffer.storage in self.written for site in sites if site is not write)
+            or not all(self._foreseeable(node) for part in inner for node in part.expressions())
+            or len(uses) < 2
+            or uses[0] is not write
+        ):
+            return None
+        if isinstance(stmt, Parallel):
+            store = write.stmt
+            covers = isinstance(store, Store) and store in stmt.body and store.indices == stmt.vars
+            return storage if covers and stmt.extents == write.buffer.shape and write.buffer is storage else None
+        # Otherwise the stages would differ in what the statement leaves alone, unless nothing ever writes that.
+        only_writer = all(site is write or site.mode == "read" for site in self.survey.by_storage[storage])
+        fixed = all(not node.vars for node in (*write.region.starts, *write.region.extents))
+        return storage if overwrites(write) or (only_writer and fixed) else None
