@@ -169,7 +169,7 @@ class Session:
     def _compile(self, compilation: Compilation, architecture: str) -> tuple[Generated, Callable[[], Binary]] | str:
         """The code and a way to wait for its binary, or why there is none."""
         lowered = lower(compilation)
-        if lowered.crash:
+        if lowered.crash and self.report.on_gpu:
             raise InputError(crash_report(self.report.path, lowered.crash))
         if lowered.generated is None:
             return f"tile-lint cannot compile this kernel ({lowered.reason})"

@@ -33,6 +33,8 @@ Executor = Callable[[Any, Frame], Waits | None]
 F = TypeVar("F", bound=Executor)
 
 MAX_WHILE_ITERATIONS = 100_000
+ON_CUBE = "on the cube core"
+"""A key of `Frame.env`."""
 
 _EXECUTORS: dict[type, Executor] = {}
 
@@ -82,7 +84,9 @@ def _branches(stmt: If | Section, frame: Frame) -> Iterator[tuple[Block, Frame]]
         if stmt.otherwise and (others := frame.where(np.logical_not(condition))):
             yield stmt.otherwise, others
     elif stmt.kind == "cube":
-        yield stmt.body, narrowed(frame, frame.env)
+        cube = narrowed(frame, frame.env)
+        cube.env[ON_CUBE] = True
+        yield stmt.body, cube
     elif stmt.kind == "simt":
         options: Any = stmt.options
         threads = [uniform(extent, frame) for extent in options["threads"]]

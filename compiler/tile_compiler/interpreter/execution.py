@@ -24,8 +24,10 @@ from tile_compiler.interpreter.tensors import Arguments, Usage, usage_of
 from tile_compiler.interpreter.values import evaluate, uniform
 from tile_compiler.ir.buffers import Buffer, Scope
 from tile_compiler.ir.expr import Var
-from tile_compiler.ir.statements import Allocate, Launch, Let, Op
+from tile_compiler.ir.statements import Allocate, Launch, Let
 from tile_compiler.ir.traverse import statements
+from tile_compiler.ops.ascend.sync import CrossFlag, SyncAll
+from tile_compiler.ops.barrier import Barrier
 from tile_compiler.source import Origin
 
 if TYPE_CHECKING:
@@ -34,7 +36,7 @@ if TYPE_CHECKING:
 # Each of these modules registers the statements or calls that it models.
 _MODELS = ("barriers", "intrinsics", "other_ops", "tiles")
 _LOWERED_MODELS = ("instructions",)
-_ASCEND_MODELS: tuple[str, ...] = ()
+_ASCEND_MODELS = ("cross_core",)
 
 _LOWERED_BATCH = 16
 
@@ -53,7 +55,11 @@ class Outcome(NamedTuple):
 
 def needs_whole_grid(launch: Launch) -> bool:
     """Whether its blocks wait for each other."""
-    return any(isinstance(stmt, Op) and getattr(stmt, "group", "") == "grid" for stmt in statements(launch.body))
+    for stmt in statements(launch.body):
+        match stmt:
+            case Barrier(group="grid") | CrossFlag(mode=0) | SyncAll():
+                return True
+    return False
 
 
 def _give_arena(frame: Frame, launch: Launch, program: Program) -> None:

@@ -7,12 +7,12 @@ from tile_compiler.interpreter.access import load, locate, store, write
 from tile_compiler.interpreter.control import executes
 from tile_compiler.interpreter.frame import BLOCK, THREAD, Frame
 from tile_compiler.interpreter.groups import groups_of
+from tile_compiler.interpreter.intrinsics import load_bytes
 from tile_compiler.interpreter.memory import POISON, Scattered
 from tile_compiler.interpreter.numbers import Array, convert, pack, unpack, widen
 from tile_compiler.interpreter.tiles import product
-from tile_compiler.interpreter.values import evaluate
 from tile_compiler.ir.buffers import Region
-from tile_compiler.ir.expr import index
+from tile_compiler.ir.expr import Address, index
 from tile_compiler.targets import WARP
 
 
@@ -45,9 +45,7 @@ def _async_copy(instruction: AsyncCopy, frame: Frame) -> None:
     size = source.buffer.dtype.bytes_for(_length(source))
     if size not in (4, 8, 16):
         raise frame.fault(f"cp.async cannot move {size} bytes")
-    raw = np.zeros((*frame.shape[:2], size), np.uint8)
-    if reading := frame.where(evaluate(instruction.valid, frame)):
-        raw = np.where(reading.active, pack(read_operand(reading, source), source.buffer.dtype), raw)
+    raw = load_bytes(frame, Address(source.buffer, source.starts), size, instruction.valid)
     place = locate(frame, target.buffer, target.starts, _length(target))
     write(frame, target.buffer, place, unpack(np.full_like(raw, POISON), target.buffer.dtype))
     values = unpack(raw, target.buffer.dtype)

@@ -16,13 +16,12 @@ from tile_compiler.interpreter.numbers import (
     reinterpret,
     stored_type,
     unpack,
-    value_type,
     widen,
 )
 from tile_compiler.interpreter.stores import FOLDS, accumulate
 from tile_compiler.interpreter.values import evaluate, evaluates, uniform
 from tile_compiler.ir.buffers import Buffer
-from tile_compiler.ir.expr import Address, Call, Expr, Text
+from tile_compiler.ir.expr import TRUE, Address, Call, Expr, Text
 from tile_compiler.targets import WARP
 
 Model = Callable[[Call, Frame], Value]
@@ -169,14 +168,19 @@ def _any_or_all(call: Call, frame: Frame) -> Value:
     return (np.any if call.name == "any_of" else np.all)(values, axis=-1, keepdims=True)
 
 
+def load_bytes(frame: Frame, address: Expr, size: int, wanted: Expr = TRUE) -> Array:
+    """Zeros on the lanes where they are not wanted."""
+    buffer, indices = target_of(address, frame)
+    raw = frame.full(np.uint8(0), size)
+    if reading := frame.where(evaluate(wanted, frame)):
+        values = load(reading, buffer, indices, size * 8 // buffer.dtype.storage_bits)
+        return np.where(reading.active, pack(values, buffer.dtype), raw)
+    return raw.copy()
+
+
 @models("load_words")
 def _load_words(call: Call, frame: Frame) -> Value:
-    buffer, indices = target_of(call.operands[0], frame)
-    reading = frame.where(evaluate(call.operands[1], frame))
-    if reading is None:
-        return value_type(call.dtype).type(0)
-    values = load(reading, buffer, indices, call.dtype.storage_bits // buffer.dtype.storage_bits)
-    return np.where(reading.active, unpack(pack(values, buffer.dtype), call.dtype), 0)
+    return unpack(load_bytes(frame, call.operands[0], call.dtype.bytes_for(1), call.operands[1]), call.dtype)
 
 
 def _threads(frame: Frame, call: Call) -> Array:
