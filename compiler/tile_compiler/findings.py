@@ -39,8 +39,6 @@ class Finding(NamedTuple):
     calls: tuple[Span, ...] = ()
     severity: Severity = "error"
     """Set in `verdict.py` from the rule and `sampled`, never by a rule."""
-    any_size: bool = False
-    """The proof uses no extent, index or dtype."""
 
 
 def finding(
@@ -63,7 +61,7 @@ def finding(
     for evidence in (origin, *(place for place, _ in related), *because):
         sampled |= evidence.assumed if any_size else evidence.assumed | evidence.sampled
     places = tuple(Related(place.span, note) for place, note in related)
-    return Finding(rule, origin.span, message, places, fix, sampled, origin.calls, any_size=any_size)
+    return Finding(rule, origin.span, message, places, fix, sampled, origin.calls)
 
 
 class Repair(NamedTuple):

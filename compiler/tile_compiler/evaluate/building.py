@@ -33,14 +33,12 @@ def build(m: Machine, run: Run, prim: PrimFunc) -> Kernel:
     target, declared = target_of(m, run, settings)
     run.constants = _constants(m, run, prim, target) if prim.eager is not None else {}
     m.notes, building = Notes(), Building(target, declared)
+    configs = _pass_configs(settings, prim.configured or bool(invocation and line in invocation.settings))
+    building.pass_configs |= configs
     _evaluate(m, prim, building)
 
     params = [*building.params, *building.outputs]
     outputs = building.outputs or _declared_outputs(m, prim, params, settings.get("out_idx"))
-    configs = settings["pass_configs"].value if "pass_configs" in settings else None
-    given = {str(key): value for key, value in configs.items()} if isinstance(configs, dict) else {}
-    if "platform" in settings:
-        given["platform"] = settings["platform"].value
     return Kernel(
         line.name,
         Origin(line.name_span, assumed=prim.assumed),
@@ -49,10 +47,25 @@ def build(m: Machine, run: Run, prim: PrimFunc) -> Kernel:
         _without_unread_places(tuple(building.blocks[0]), building.places),
         building.target,
         declared,
-        building.pass_configs | given,
+        building.pass_configs | configs,
         m.options.release,
         tuple(building.inactive),
     )
+
+
+def _pass_configs(settings: Settings, compiled: bool) -> dict[str, object]:
+    """The key "unknown" says that there may be others: we did not see the kernel compiled, or with what."""
+    given = settings["pass_configs"].value if "pass_configs" in settings else {}
+    configs: dict[str, object] = {}
+    if isinstance(given, dict):
+        configs = {
+            key: value for key, value in given.items() if isinstance(key, str) and not isinstance(value, Unknown)
+        }
+    if not compiled or not isinstance(given, dict) or len(configs) < len(given):
+        configs["unknown"] = True
+    if "platform" in settings:
+        configs["platform"] = settings["platform"].value
+    return configs
 
 
 def target_of(m: Machine, run: Run, settings: Settings) -> tuple[Target, bool]:

@@ -25,7 +25,7 @@ def subscript(m: Machine, value: object, key: object) -> object:
     if type(value) is Load and value.buffer.scope is Memory.VAR:
         value = value.buffer
     if isinstance(value, Buffer):
-        return _of_buffer(m, value, key)
+        return _of_buffer(value, key)
     if isinstance(value, Unknown):
         return spread(value, key)
     if isinstance(value, NativeObject):
@@ -71,12 +71,12 @@ def _position(buffer: Buffer, value: object) -> Expr:
     return index(found)
 
 
-def _of_buffer(m: Machine, buffer: Buffer, key: Any) -> Load | Region | Unknown:
+def _of_buffer(buffer: Buffer, key: Any) -> Load | Region | Unknown:
     keys: Sequence[Any] = key if type(key) in (tuple, list) else (key,)
     if isinstance(key, Unknown):
         return spread(key, buffer)
     if len(keys) != len(buffer.shape):
-        return _other_rank(m, buffer, keys)
+        raise _wrong_rank(buffer, keys)
     starts, extents, sliced = [], [], False
     for given, size in zip(keys, buffer.shape, strict=True):
         if type(given) is not slice:
@@ -98,16 +98,14 @@ def _of_buffer(m: Machine, buffer: Buffer, key: Any) -> Load | Region | Unknown:
     return Region(buffer, tuple(starts), tuple(extents)) if sliced else Load(buffer, tuple(starts))
 
 
-def _other_rank(m: Machine, buffer: Buffer, keys: Sequence[object]) -> Load | Region | Unknown:
+def _wrong_rank(buffer: Buffer, keys: Sequence[object]) -> Mistake:
     rank = len(buffer.shape)
-    if m.target.family == "ascend-a2":
-        raise Refusal(f"{len(keys)} indices into `{buffer.name}`, which has {rank} axes, are not understood")
     advice = "Write `:` for an axis to take whole." if len(keys) < rank else "Give one index for each axis."
     message = (
         f"`{buffer.name}` has {rank} {'axis' if rank == 1 else 'axes'} ({show_shape(buffer.shape)}), "
         f"but is given {len(keys)} {'index' if len(keys) == 1 else 'indices'}. {advice}"
     )
-    raise Mistake("rank-mismatch", message, part=buffer, any_size=True)
+    return Mistake("rank-mismatch", message, part=buffer, any_size=True)
 
 
 def store_item(m: Machine, container: object, key: object, value: object) -> None:

@@ -2,9 +2,11 @@
 
 import ast
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 from tile_compiler.evaluate import calls
 from tile_compiler.evaluate.control import COMPOUND, execute_if, unknown_loop
+from tile_compiler.evaluate.device import device_construct
 from tile_compiler.evaluate.expressions import EVALUATORS
 from tile_compiler.evaluate.host.builtins import BUILTINS
 from tile_compiler.evaluate.host.methods import data_attribute
@@ -25,9 +27,12 @@ class Interpreter(Machine):
         return EVALUATORS[type(node)](self, node)
 
     def execute(self, block: Sequence[Statement]) -> Signal:
-        for line in block:
+        for position, line in enumerate(block):
             if signal := self._compound(line) if line.keyword else self._simple(line, line.nodes):
                 return signal
+            if self.building and (entering := self.building.entering):
+                self.building.entering = None
+                return device_construct(self, *entering, partial(self.execute, block[position + 1 :]))
         return None
 
     def execute_body(self, header: Statement) -> Signal:

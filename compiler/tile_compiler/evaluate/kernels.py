@@ -67,7 +67,9 @@ class PrimFunc(Compiled):
         self.chosen_by = CLEAN
         """The samples that made its factory return it rather than another."""
         self.settings: Settings = {}
+        self.configured = False
         self.used = False
+        """It was compiled, or given to a function that we do not know."""
         self.invocation = m.invocation
         self.eager: Mapping[str, Given] | None = None
         """The arguments of an eager kernel."""
@@ -78,7 +80,7 @@ class PrimFunc(Compiled):
         return _Itself(self) if name in ("with_attr", "with_attrs") else _RESULT
 
     def configure(self, settings: Settings) -> None:
-        self.used = True
+        self.used = self.configured = True
         self.settings = {**self.settings, **settings}
         if self.invocation:
             self.invocation.settings[self.function.line] = self.settings

@@ -19,7 +19,7 @@ from tile_compiler.evaluate.data import TooLarge, buffers_in, leaves
 from tile_compiler.evaluate.scopes import DeviceBlock, Frame, Function, Module
 from tile_compiler.evaluate.signals import Exhausted, NeedsValue, PythonError, Raised
 from tile_compiler.evaluate.taint import CLEAN, Taint
-from tile_compiler.evaluate.values import Failed, Library, Native, Unknown
+from tile_compiler.evaluate.values import Construct, Failed, Library, Native, Unknown
 from tile_compiler.findings import Edit, Finding, Fix, Mistake, Refusal, Related
 from tile_compiler.ir.buffers import Region
 from tile_compiler.ir.dtypes import DType
@@ -66,6 +66,8 @@ class Building(KernelBuilder):
         self.snapshots: dict[Var, Load] = {}
         self.places: set[Var] = set()
         """The snapshots that were used as a place. If that was all, the element is never read."""
+        self.entering: tuple[Construct, ast.expr | None] | None = None
+        """A construct that the current statement assigned. It encloses the rest of the block."""
         self.last_opaque: Origin | None = None
 
 
@@ -284,9 +286,7 @@ class Machine(ABC):
         if self.notes is self.host_notes and (self.depth or self.trying or self.frame.uncertain):
             return
         fix = fix or self._fix(mistake)
-        found = Finding(
-            mistake.rule, origin.span, mistake.message, related, fix, sampled, origin.calls, any_size=mistake.any_size
-        )
+        found = Finding(mistake.rule, origin.span, mistake.message, related, fix, sampled, origin.calls)
         self.notes.findings.setdefault((found.rule, found.span), found)
         self.notes.suspects |= sampled
 

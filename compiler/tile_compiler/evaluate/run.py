@@ -132,7 +132,9 @@ class Run:
         name, text = parameter.arg, function.line.whole_text
         default = function.signature.defaults.get(name, MISSING)
         if given is None and name in self.config and name not in self.request.overrides:
-            return self._note(name, Given(self.config[name]), "autotune")
+            # With only one of its configs tried, what goes wrong may be that config's own trouble.
+            alone = self.configs_total > 1 and m.options.autotune_configs < 2
+            return self._note(name, Given(self.config[name], frozenset([name] * alone)), "autotune")
         if given is None and default is not MISSING and name not in self.request.overrides:
             placeholder = default is None and not self.request.invocation and not tests_for_none(name, text)
             if name not in self.request.choices and not placeholder and _is_known(default):

@@ -7,7 +7,7 @@ from typing import Any
 from tile_compiler.evaluate.assignment import assign, augment
 from tile_compiler.evaluate.calls import define_function
 from tile_compiler.evaluate.classes import Base, Class
-from tile_compiler.evaluate.data import describe, source_text
+from tile_compiler.evaluate.data import source_text
 from tile_compiler.evaluate.decisions import forget
 from tile_compiler.evaluate.imports import execute_import
 from tile_compiler.evaluate.kernels import Jit
@@ -17,7 +17,7 @@ from tile_compiler.evaluate.operators import truth
 from tile_compiler.evaluate.parameters import declare_parameter
 from tile_compiler.evaluate.scopes import Frame, Function, Lazy, Scope
 from tile_compiler.evaluate.values import Construct, Failed, Unknown
-from tile_compiler.findings import Mistake, Refusal
+from tile_compiler.findings import Mistake
 from tile_compiler.ir.expr import Expr
 from tile_compiler.ir.statements import Assume, Evaluate
 from tile_compiler.syntax.effects import guess_effects
@@ -34,14 +34,17 @@ def _expression(m: Machine, node: ast.Expr) -> None:
         return
     if isinstance(value, Unknown):
         m.opaque(value)
-    elif isinstance(value, Construct):
-        raise Refusal(f"{describe(value)} outside a `with` or `for` is not understood")
+    elif isinstance(value, Construct) and m.frame.device:
+        m.building.entering = value, None
     elif isinstance(value, Expr) and not value.pure:
         m.emit(Evaluate(m.origin, value))
 
 
 def _assign(m: Machine, node: ast.Assign) -> None:
     value = m.evaluate(node.value)
+    if isinstance(value, Construct) and m.building and m.frame.device:
+        m.building.entering = value, node.targets[0]
+        return
     for target in node.targets:
         assign(m, target, value)
 
