@@ -1,4 +1,4 @@
-"""A mistake and its valid neighbour from one text, in which `[[wrong||right]]` marks where they differ."""
+"""A mistake and its valid neighbour from one text, in which `«wrong|right»` marks where they differ."""
 
 import re
 import textwrap
@@ -7,7 +7,7 @@ import pytest
 
 from tests.support import assert_marks
 
-_CHOICE = re.compile(r"\[\[(.*?)\|\|(.*?)\]\](?!\])", re.S)
+_CHOICE = re.compile(r"«(.*?)\|(.*?)»", re.S)
 _KERNEL = """
 @tilelang.jit{options}
 def make():

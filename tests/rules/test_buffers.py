@@ -12,25 +12,25 @@ PRODUCT = """
         f = T.alloc_fragment((8, 128), "float32")
         best = T.alloc_fragment((8,), "float32")
         T.copy(X[0, 0], f)
-        T.reduce_max(f, best, dim=1, clear=[[False||True]])  # !
+        T.reduce_max(f, best, dim=1, clear=«False|True»)  # !
         T.copy(best, Y[bx, 0:8])
     """,
     local_sum="""
         total = T.alloc_local((1,), "float32")
-        [[pass||total[0] = 0]]
+        «pass|total[0] = 0»
         for k in T.serial(8):
             total[0] += X[k, tx]  # !
         Y[bx, tx] = total[0]
     """,
     copy_in_the_wrong_direction="""
         s = T.alloc_shared((128,), "float32")
-        T.copy([[s, X[bx, :]||X[bx, :], s]])  # !
+        T.copy(«s, X[bx, :]|X[bx, :], s»)  # !
         T.copy(s, Y[bx, :])
     """,
     cleared_too_late=PRODUCT
     + """
         for k in T.serial(4):
-            if k == [[1||0]]:
+            if k == «1|0»:
                 T.clear(acc)
             T.gemm(a, a, acc)  # !
         T.copy(acc, Y[bx * 64, 0])
@@ -38,12 +38,12 @@ PRODUCT = """
     clear_accum_inverted=PRODUCT
     + """
         for k in T.serial(4):
-            T.gemm(a, a, acc, clear_accum=k [[!=||==]] 0)  # !
+            T.gemm(a, a, acc, clear_accum=k «!=|==» 0)  # !
         T.copy(acc, Y[bx * 64, 0])
     """,
     half_cleared="""
         s = T.alloc_shared((128,), "float32")
-        for j in T.Parallel([[64||128]]):
+        for j in T.Parallel(«64|128»):
             s[j] = 0
         for j in T.Parallel(128):
             s[j] += X[bx, j]  # !
@@ -52,24 +52,24 @@ PRODUCT = """
     other_half="""
         s = T.alloc_shared((2, 128), "float32")
         T.copy(X[bx, :], s[0, :])
-        T.copy(s[ [[1||0]], :], Y[bx, :])  # !
+        T.copy(s[«1|0», :], Y[bx, :])  # !
     """,
     previous_iteration="""
         last = T.alloc_local((1,), "float32")
         for k in T.serial(8):
-            Y[bx * 8 + k, tx] = [[last[0]||T.if_then_else(k > 0, last[0], 0.0)]]  # !
+            Y[bx * 8 + k, tx] = «last[0]|T.if_then_else(k > 0, last[0], 0.0)»  # !
             last[0] = X[k, tx]
     """,
     atomic_into_shared="""
         s = T.alloc_shared((8,), "float32")
-        [[pass||T.clear(s)]]
+        «pass|T.clear(s)»
         T.atomic_add(s[tx % 8], X[bx, tx])  # !
         T.copy(s, Y[bx, 0:8])
     """,
     written_through_a_view="""
         s = T.alloc_shared((128,), "float32")
         rows = T.reshape(s, (2, 64))
-        [[pass||T.copy(X[0, 0], rows)]]
+        «pass|T.copy(X[0, 0], rows)»
         T.copy(s, Y[bx, :])  # !
     """,
     producer_later_in_the_text="""
@@ -129,15 +129,15 @@ def test_a_clear_under_a_sampled_flag_is_no_error():
 @cases(
     stored_to_the_input="""
         for i, j in T.Parallel(64, 128):
-            [[X||Y]][bx * 64 + i, j] = Y[bx * 64 + i, j] * 2  # !
+            «X|Y»[bx * 64 + i, j] = Y[bx * 64 + i, j] * 2  # !
     """,
     copy_in_the_wrong_direction="""
         s = T.alloc_shared((64, 128), "float32")
         T.clear(s)
-        T.copy([[Y[bx * 64, 0], s||s, Y[bx * 64, 0] ]])  # !
+        T.copy(«Y[bx * 64, 0], s|s, Y[bx * 64, 0]»)  # !
     """,
     wrong_out_idx="""
-        @tilelang.jit(out_idx=[ [[0||1]] ])
+        @tilelang.jit(out_idx=[«0|1»])
         def make():
             @T.prim_func
             def main(X: T.Tensor((128,), "float32"), Y: T.Tensor((128,), "float32")):  # !
@@ -159,15 +159,15 @@ def test_unwritten_output(text):
 
 @cases(
     fragment="""
-        [[spare||_spare]] = T.alloc_fragment((128,), "float32")  # !
+        «spare|_spare» = T.alloc_fragment((128,), "float32")  # !
     """,
     variable_with_an_initial_value="""
         count = T.alloc_var("int32", init=3)  # !
-        Y[bx, tx] = [[3||count]]
+        Y[bx, tx] = «3|count»
     """,
     named_only_in_a_comment="""
         s = T.alloc_shared((128,), "float32")  # !
-        [[# ||]]T.copy(X[bx, :], s)
+        «# |»T.copy(X[bx, :], s)
     """,
     only_its_shape_is_used="""
         s = T.alloc_shared((128,), "float32")
@@ -201,13 +201,13 @@ RESULT = """
 
 @cases(
     not_initialised=f"""{REDUCER}
-        [[pass||T.reducer_init(partial)]]
+        «pass|T.reducer_init(partial)»
         for j in T.Parallel(128):
             T.reducer_update(partial[0], X[bx, j])  # !
         T.finalize_reducer(partial, total){RESULT}""",
     updated_by_every_thread=f"""{REDUCER}
         T.reducer_init(partial)
-        for j in T.[[serial||Parallel]](128):
+        for j in T.«serial|Parallel»(128):
             T.reducer_update(partial[0], X[bx, j])  # !
         T.finalize_reducer(partial, total){RESULT}""",
     finalised_in_a_loop=f"""{REDUCER}
@@ -215,13 +215,13 @@ RESULT = """
         for k in T.serial(4):
             for j in T.Parallel(128):
                 T.reducer_update(partial[0], X[k, j])
-        [[    ||]]T.finalize_reducer(partial, total)  # !{RESULT}""",
+        «    |»T.finalize_reducer(partial, total)  # !{RESULT}""",
     read_directly=f"""{REDUCER}
         T.reducer_init(partial)
         for j in T.Parallel(128):
             T.reducer_update(partial[0], X[bx, j])
         T.finalize_reducer(partial, total)
-        T.copy([[partial||total]], Y[bx, 0:1])  # !
+        T.copy(«partial|total», Y[bx, 0:1])  # !
     """,
 )
 def test_reducer_misuse(text):

@@ -16,7 +16,7 @@ from tile_compiler.analysis.sites import Context, Guard, Loop, Site, jump_condit
 from tile_compiler.analysis.solver import Box, Budget, Point, computable, solve
 from tile_compiler.facts import Facts
 from tile_compiler.ir.arith import all_of, any_of, binary, conjuncts, negate, substitute
-from tile_compiler.ir.expr import FALSE, TRUE, Binary, Expr, Load, Select, Var, terms_of
+from tile_compiler.ir.expr import FALSE, TRUE, Binary, Expr, Load, Select, Unknown, Var, terms_of
 from tile_compiler.ir.statements import Assume, For
 from tile_compiler.source import Origin
 
@@ -63,6 +63,8 @@ def find(facts: Facts, context: Context, goal: Expr, budget: Budget | None = Non
     goal = facts.of(survey).resolve(goal)
     if goal is FALSE or not decidable(facts, goal):
         return None
+    if any(isinstance(guard.condition, Unknown) for guard in context.guards):
+        return None  # It may be off at compile time.
     path = path_to(facts, context)
     about = linked(goal.vars, path.conditions)
     if any(about & facts.of(dependence).of(node) for node in path.opaque):
