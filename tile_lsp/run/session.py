@@ -87,7 +87,9 @@ class Session:
         if not analysis.report.kernels and (errors := [f for f in analysis.report.findings if f.severity == "error"]):
             raise RunFailed(f"{errors[0].message} [{errors[0].rule}]", errors[0].span.path, errors[0].span.line)
         kernels = analysis.kernels_named(job.kernel)
-        check_argument_names(request, kernels)
+        built = (kernel.compilations[0].facts for kernel in kernels)
+        at_run_time = {variable.name for facts in built if facts for variable in free_variables(facts.kernel)}
+        check_argument_names(Request(arguments=dict.fromkeys(job.arguments.keys() - at_run_time, "")), kernels)
         kernel = _chosen(kernels, job)
         function, compilation = kernel.function, kernel.compilations[0]
         given = compilation.specialisation.arguments
@@ -131,6 +133,8 @@ class Session:
     def _inputs(self, facts: Facts) -> tuple[Scalars, dict[Buffer, Array]]:
         job, kernel, known = self._job, facts.kernel, self.report.arguments
         variables = free_variables(kernel)
+        asked = job.arguments.keys() & {variable.name for variable in variables}
+        known = {**{name: {"value": job.arguments[name], "source": "--arg"} for name in asked}, **known}
         stated = {v: _number(v, known[v.name]["value"]) for v in variables if v.name in known}
         arrays, settled = read_arrays(kernel, job.inputs, stated) if job.inputs else ({}, stated)
         scalars = choose_scalars(kernel, settled)

@@ -76,6 +76,8 @@ def _scattered(frame: Frame, buffer: Buffer, memory: Memory, indices: tuple[Expr
         last = evaluate(extent, frame) - (lanes if axis == len(positions) else 1)
         outside = outside | (position < 0) | (position > last)
         offset = offset + position * evaluate(stride, frame)
+    if buffer.storage in machine.permuted and (layouts := machine.layouts(frame.batch.launch)):
+        offset = evaluate(layouts.offset(buffer, indices), frame)
     mask = frame.mask
     if outside is not False and frame.any(outside):
         # TileLang guards an access to a tensor unless its index is constant: loads give 0 and stores are dropped.
@@ -105,7 +107,8 @@ def locate(frame: Frame, buffer: Buffer, indices: tuple[Expr, ...], lanes: int =
 
 
 def _fits_window(frame: Frame, buffer: Buffer, lanes: int) -> bool:
-    return bool(frame.vars) and lanes == buffer.dtype.lanes == 1 and buffer.dtype.storage_bits >= 8
+    plain = lanes == buffer.dtype.lanes == 1 and buffer.dtype.storage_bits >= 8
+    return plain and bool(frame.vars) and buffer.storage not in frame.batch.machine.permuted
 
 
 @cache

@@ -9,10 +9,12 @@ from tile_compiler.facts import Facts
 from tile_compiler.interpreter.frame import Fault, Frame
 from tile_compiler.interpreter.numbers import Array, Value, convert
 from tile_compiler.interpreter.values import evaluate
-from tile_compiler.ir.buffers import Buffer
+from tile_compiler.ir.buffers import Buffer, Scope
 from tile_compiler.ir.statements import Launch
 from tile_compiler.ir.traverse import statements
-from tile_compiler.ops.annotation import SafeValue
+from tile_compiler.layout.inference import infer_layouts
+from tile_compiler.layout.results import LaunchLayouts
+from tile_compiler.ops.annotation import AnnotateLayout, SafeValue
 from tile_compiler.ops.reducer import DeclareReducer
 from tile_compiler.source import Origin
 
@@ -37,6 +39,9 @@ class Machine:
         self.is_ascend = self.kernel.target.family.startswith("ascend")
         every = list(statements(self.kernel.body))
         self.reducers = {stmt.buffer: stmt.kind for stmt in every if isinstance(stmt, DeclareReducer)}
+        laid_out = () if self.lowered else (stmt.buffer for stmt in every if isinstance(stmt, AnnotateLayout))
+        self.permuted = {buffer.storage for buffer in laid_out if buffer.scope is Scope.GLOBAL}
+        """Tensors with an annotated layout. Unlike an on-chip buffer's, it shows in the result."""
         self._safe_values = {stmt.buffer: stmt.value for stmt in every if isinstance(stmt, SafeValue)}
         self._remembered: dict[Hashable, object] = {}
 
@@ -51,6 +56,10 @@ class Machine:
         if key not in self._remembered:
             self._remembered[key] = compute(*arguments)
         return cast(T, self._remembered[key])
+
+    def layouts(self, launch: Launch | None) -> LaunchLayouts | None:
+        """Inferred on first use: most kernels mean the same under any layout."""
+        return self.facts.of(infer_layouts).get(launch) if launch and not self.is_ascend else None
 
     def safe_value(self, frame: Frame, buffer: Buffer) -> Value:
         given = self._safe_values.get(buffer)

@@ -16,18 +16,11 @@ from tile_compiler.ir.buffers import Region
 from tile_compiler.ir.dtypes import DType
 from tile_compiler.ir.expr import FALSE, TRUE, Expr, Var
 from tile_compiler.ir.statements import Block, For, If, Let, Op, Parallel
-from tile_compiler.layout.results import LaunchLayouts, LoopPlan
+from tile_compiler.layout.results import LoopPlan
 from tile_compiler.ops.gemm import Gemm
 from tile_compiler.ops.operands import is_private
 from tile_compiler.ops.reduce import Reduce
 from tile_compiler.ops.scan import Scan
-
-
-def _layouts(frame: Frame) -> LaunchLayouts | None:
-    from tile_compiler.layout.inference import infer_layouts
-
-    machine, launch = frame.batch.machine, frame.batch.launch
-    return machine.facts.of(infer_layouts).get(launch) if launch and not machine.is_ascend else None
 
 
 def _serial(loop: Parallel) -> Block:
@@ -48,7 +41,7 @@ def _slot_by_slot(plan: LoopPlan, thread: Var) -> Block:
 
 def _by_thread(loop: Parallel, frame: Frame) -> Waits:
     """For a loop that uses its threads' own values, so that it matters which of them runs each iteration."""
-    layouts = _layouts(frame)
+    layouts = frame.batch.machine.layouts(frame.batch.launch)
     plan = layouts and layouts.loops.get(loop)
     inner = frame.copy()
     if plan and frame.batch.launch and not frame.vars:
@@ -82,7 +75,7 @@ def expanded(op: Op, frame: Frame) -> Waits:
     if any(type(stmt) is Parallel for stmt in expansion):
         if block := as_block(op, frame):
             frame = block
-        elif layouts := _layouts(frame):
+        elif layouts := frame.batch.machine.layouts(frame.batch.launch):
             expansion = layouts.expansions.get(op, expansion)
     return run_block(expansion, frame.copy())
 
