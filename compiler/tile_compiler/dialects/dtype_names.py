@@ -4,7 +4,7 @@ import re
 
 from tile_compiler.evaluate.context import Context
 from tile_compiler.evaluate.values import DTypeName, Native
-from tile_compiler.findings import Mistake, Refusal
+from tile_compiler.findings import Mistake, Refusal, Repair
 from tile_compiler.ir.dtypes import BOOL, FLOAT32, INT32, INT64, VOID, DType, dtype, parse_dtype
 from tile_compiler.spelling import nearest
 
@@ -88,5 +88,6 @@ def to_dtype(context: Context, value: object, part: str = "dtype") -> DType:
     ):
         raise Refusal(f"`{value!r:.60}` is not a dtype")
     meant = intended_dtype(value)
+    repair = Repair(f'Change to `"{meant}"`', f'"{meant}"', safe=True) if meant else None
     advice = f'Did you mean `"{meant}"`?' if meant else 'Write one such as `"float16"` or `T.float32`.'
-    raise Mistake("unknown-dtype", f"`{value!r:.60}` is not a dtype. {advice}", part=part)
+    raise Mistake("unknown-dtype", f"`{value!r:.60}` is not a dtype. {advice}", part=part, repair=repair)

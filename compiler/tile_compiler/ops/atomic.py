@@ -99,8 +99,8 @@ def atomic(
     if isinstance(value, Load) and len(target.axes) > 1:
         raise Mistake(
             "rank-mismatch",
-            f"{quoted(value)} is one element but {quoted(dst)} spans {len(target.axes)} axes; only the target of "
-            f"`T.atomic_{kind}` may be a corner, so write the value as a slice",
+            f"{quoted(value)} is one element but {quoted(dst)} spans {len(target.axes)} axes. Only the target of "
+            f"`T.atomic_{kind}` may be a corner, so write the value as a slice.",
             part="value",
         )
     return AtomicTile(origin, target, value, kind, order, options=options)

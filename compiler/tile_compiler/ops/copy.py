@@ -88,7 +88,7 @@ def copy(
 ) -> Stmt:
     if is_point(src) and is_point(dst):
         if kind == "tma_copy":
-            raise Mistake("bad-argument", "both sides of `T.tma_copy` are single elements; make one of them a slice")
+            raise Mistake("bad-argument", "Both sides of `T.tma_copy` are single elements. Make one of them a slice.")
         source, target = region_of(src), region_of(dst)
         return move(origin, source, source.starts, target, target.starts)[0]
     source, target = match_regions(f"T.{kind}", src, dst, ("src", "dst"))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from tile_compiler.findings import Mistake, Refusal
+from tile_compiler.findings import Mistake, Refusal, Repair
 from tile_compiler.ir.arith import Scalar, binary, cast, counter, truth
 from tile_compiler.ir.buffers import Region
 from tile_compiler.ir.expr import FALSE, ONE, TRUE, Expr, Load, constant
@@ -106,7 +106,7 @@ def matrix(name: str, operand: Operand, part: str) -> Region:
         raise Mistake(
             "rank-mismatch",
             f"{quoted(operand)} is {show_shape(region.extents)}, but `{name}` needs a matrix: "
-            "two last axes, and extent 1 on any before them",
+            "two last axes, and extent 1 on any before them.",
             part=part,
             any_size=len(region.extents) < 2,
         )
@@ -126,8 +126,8 @@ def product_sizes(name: str, factors: Factors) -> tuple[int, int, int]:
         if known is None:
             raise Mistake(
                 "non-constant-shape",
-                f"{size} of `{name}` is `{show(extent)}`, which is known only at launch; "
-                "multiply tiles of a constant size, and loop over them",
+                f"{size} of `{name}` is `{show(extent)}`, which is known only at launch. "
+                "Multiply tiles of a constant size, and loop over them.",
                 part=part,
             )
         sizes.append(known)
@@ -135,7 +135,7 @@ def product_sizes(name: str, factors: Factors) -> tuple[int, int, int]:
 
 
 def _mismatch(factors: Factors, problem: str) -> Mistake:
-    a, b, c = (show_shape(region.extents[-2:]) for region in factors[:3] if isinstance(region, Region))
+    a, b, c = (show_shape(region.extents[-2:]) for region in (factors.a, factors.b, factors.c))
     shapes = f"{a}{' transposed' * factors.transpose_a} times {b}{' transposed' * factors.transpose_b} into {c}"
     flips = (
         ("transpose_B", not factors.transpose_b, factors._replace(transpose_b=not factors.transpose_b)),
@@ -143,8 +143,10 @@ def _mismatch(factors: Factors, problem: str) -> Mistake:
     )
     for keyword, value, flipped in flips:
         if not any(flipped.disagreements()):
-            return Mistake("gemm-shape-mismatch", f"{problem} ({shapes}); the shapes fit with `{keyword}={value}`")
-    return Mistake("gemm-shape-mismatch", f"{problem} ({shapes}); the product needs MxK times KxN into MxN")
+            message = f"{problem} ({shapes}). The shapes fit with `{keyword}={value}`."
+            repair = Repair(f"Pass `{keyword}={value}`", str(value), keyword, safe=True)
+            return Mistake("gemm-shape-mismatch", message, repair=repair)
+    return Mistake("gemm-shape-mismatch", f"{problem} ({shapes}). The product needs MxK times KxN into MxN.")
 
 
 def gemm(

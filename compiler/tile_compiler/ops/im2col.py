@@ -58,14 +58,14 @@ def im2col(origin: Origin, img: Operand, col: Operand, *steps: Expr) -> Im2Col:
         raise Mistake(
             "rank-mismatch",
             f"`T.im2col` takes a 4-D image and a tile of at least two axes, but `{image.name}` is "
-            f"{show_shape(image.shape)} and `{target.buffer.name}` is {show_shape(target.extents)}",
+            f"{show_shape(image.shape)} and `{target.buffer.name}` is {show_shape(target.extents)}.",
             any_size=True,
         )
     if image.dtype != target.buffer.dtype:
         raise Mistake(
             "dtype-mismatch",
             f"`T.im2col` does not convert, but `{image.name}` holds {image.dtype} "
-            f"and `{target.buffer.name}` holds {target.buffer.dtype}",
+            f"and `{target.buffer.name}` holds {target.buffer.dtype}.",
             part="col",
         )
     return Im2Col(origin, image, target, *steps)

@@ -46,8 +46,8 @@ def from_corner(corner: Operand, other: Operand, part: str) -> Region:
         raise Mistake(
             "rank-mismatch",
             f"{quoted(corner)} is the corner of a tile shaped like {quoted(other)}, which has {len(extents)} axes "
-            f"({show_shape(extents)}), but `{start.buffer.name}` has only {len(start.starts)}; "
-            f"write a slice of `{start.buffer.name}` instead",
+            f"({show_shape(extents)}), but `{start.buffer.name}` has only {len(start.starts)}. "
+            f"Write a slice of `{start.buffer.name}` instead.",
             part=part,
             any_size=True,
         )
@@ -66,8 +66,8 @@ def match_regions(name: str, src: Operand, dst: Operand, parts: tuple[str, str])
             raise Refusal(f"`{name}` between slices whose extents are not known")
         raise Mistake(
             "rank-mismatch",
-            f"{quoted(src)} spans {_axes(source)} but {quoted(dst)} spans {_axes(target)}; "
-            f"`{name}` pairs up the axes longer than 1, and neither broadcasts nor flattens",
+            f"{quoted(src)} spans {_axes(source)} but {quoted(dst)} spans {_axes(target)}. "
+            f"`{name}` pairs up the axes longer than 1, and neither broadcasts nor flattens.",
         )
     if any(map(differ, source.shape, target.shape)):
         raise _unequal(name, source, target)
@@ -77,7 +77,7 @@ def match_regions(name: str, src: Operand, dst: Operand, parts: tuple[str, str])
         raise Mistake(
             "rank-mismatch",
             f"`{src.name}` is {show_shape(src.shape)} and `{dst.name}` is {show_shape(dst.shape)}, but two whole "
-            f"buffers must have the same shape; write `{longer.name}[{slices}]`",
+            f"buffers must have the same shape. Write `{longer.name}[{slices}]`.",
         )
     return source, target
 
@@ -101,14 +101,14 @@ def _unequal(name: str, source: Region, target: Region) -> Mistake:
     if source.size is target.size:
         return Mistake(
             "rank-mismatch",
-            f"{quoted(source)} is {show_shape(source.shape)} but {quoted(target)} is {show_shape(target.shape)}; "
-            f"`{name}` pairs the axes up in order, so transpose or reshape one side first",
+            f"{quoted(source)} is {show_shape(source.shape)} but {quoted(target)} is {show_shape(target.shape)}. "
+            f"`{name}` pairs the axes up in order, so transpose or reshape one side first.",
         )
     sizes = [
         f"{quoted(side)} has {show(side.size)}{unit}" + (f" ({show_shape(side.shape)})" if len(side.axes) > 1 else "")
         for side, unit in ((source, " elements"), (target, ""))
     ]
-    return Mistake("element-count-mismatch", f"{sizes[0]} but {sizes[1]}; slice both sides of `{name}` to one shape")
+    return Mistake("element-count-mismatch", f"{sizes[0]} but {sizes[1]}. Slice both sides of `{name}` to one shape.")
 
 
 def loop_over(

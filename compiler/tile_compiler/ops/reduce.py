@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from tile_compiler.findings import Mistake, Refusal
+from tile_compiler.findings import Mistake, Refusal, Repair
 from tile_compiler.ir.arith import cast, counter
 from tile_compiler.ir.buffers import Buffer, Region, Scope
 from tile_compiler.ir.expr import ONE, Call, Expr, Load
@@ -76,7 +76,7 @@ def check_reduction(name: str, src: Region, dst: Region, dim: int) -> int:
     if not -rank <= dim < rank:
         raise Mistake(
             "reduce-shape-mismatch",
-            f"{quoted(src)} has no axis {dim}; `dim` of `{name}` must be in {-rank}..{rank - 1}",
+            f"{quoted(src)} has no axis {dim}. `dim` of `{name}` must be in {-rank}..{rank - 1}.",
             part="dim",
             any_size=True,
         )
@@ -85,11 +85,12 @@ def check_reduction(name: str, src: Region, dst: Region, dim: int) -> int:
         return axis
     before, after = src.extents[:axis], src.extents[axis + 1 :]
     fitting = [other for other in range(rank) if _is_result(src, dst, other)]
-    advice = f"reduce with `dim={fitting[-1]}`" if fitting else f"give `{dst.buffer.name}` that shape"
+    advice = f"Reduce with `dim={fitting[-1]}`" if fitting else f"Give `{dst.buffer.name}` that shape"
     raise Mistake(
         "reduce-shape-mismatch",
-        f"reducing axis {axis} of {quoted(src)} ({show_shape(src.extents)}) leaves {show_shape(before + after)}, "
-        f"but {quoted(dst)} is {show_shape(dst.extents)}; {advice}",
+        f"Reducing axis {axis} of {quoted(src)} ({show_shape(src.extents)}) leaves {show_shape(before + after)}, "
+        f"but {quoted(dst)} is {show_shape(dst.extents)}. {advice}.",
+        repair=Repair(advice, str(fitting[0]), "dim") if len(fitting) == 1 else None,
     )
 
 
@@ -111,7 +112,7 @@ def reduce(
     name, src, dst = f"T.reduce_{kind}", region_of(buffer), region_of(out)
     for side, part in ((src, "buffer"), (dst, "out")):
         if kind.startswith("bit") and side.buffer.dtype.is_float:
-            message = f"`{name}` works on integers, but `{side.buffer.name}` holds {side.buffer.dtype}"
+            message = f"`{name}` works on integers, but `{side.buffer.name}` holds {side.buffer.dtype}."
             raise Mistake("dtype-mismatch", message, part=part)
     axis = check_reduction(name, src, dst, dim)
     if src.buffer.scope is Scope.LOCAL and dst.buffer.scope in (Scope.LOCAL, Scope.VAR):
@@ -121,7 +122,7 @@ def reduce(
             raise Mistake(
                 "bad-argument",
                 f"`{name}` works between fragments and shared buffers, or between thread-local ones, but "
-                f"`{side.buffer.name}` is {side.buffer.scope.value}; copy it through a `T.alloc_fragment`",
+                f"`{side.buffer.name}` is {side.buffer.scope.value}. Copy it through a `T.alloc_fragment`.",
                 part=part,
                 any_size=True,
             )

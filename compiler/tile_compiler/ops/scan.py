@@ -65,13 +65,13 @@ def scan(
     target = source if dst is None else region_of(dst)
     rank = len(source.extents)
     if not -rank <= dim < rank:
-        message = f"{quoted(src)} has no axis {dim}; `dim` of `T.cum{kind}` must be in {-rank}..{rank - 1}"
+        message = f"{quoted(src)} has no axis {dim}. `dim` of `T.cum{kind}` must be in {-rank}..{rank - 1}."
         raise Mistake("bad-argument", message, part="dim", any_size=True)
     if len(target.extents) != rank or any(map(differ, source.extents, target.extents)):
         raise Mistake(
             "element-count-mismatch" if len(target.extents) == rank else "rank-mismatch",
-            f"{quoted(source)} is {show_shape(source.extents)} but {quoted(target)} is {show_shape(target.extents)}; "
-            f"`T.cum{kind}` needs the same shape on both sides",
+            f"{quoted(source)} is {show_shape(source.extents)} but {quoted(target)} is {show_shape(target.extents)}. "
+            f"`T.cum{kind}` needs the same shape on both sides.",
         )
     if source.buffer.scope is not Scope.FRAGMENT:
         return (Scan(origin, source, target, kind, dim % rank, reverse),)

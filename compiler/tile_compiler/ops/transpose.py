@@ -39,10 +39,10 @@ def transpose(origin: Origin, src: Operand, dst: Operand) -> Transpose:
     source, target = region_of(src), region_of(dst)
     sides = f"{quoted(src)} is {show_shape(source.extents)} and {quoted(dst)} is {show_shape(target.extents)}"
     if len(source.extents) != len(target.extents) or len(source.extents) < 2:
-        message = f"{sides}, but `T.transpose` needs the same number of axes on both sides, and at least two"
+        message = f"{sides}, but `T.transpose` needs the same number of axes on both sides, and at least two."
         raise Mistake("rank-mismatch", message, any_size=True)
     swapped = (*source.extents[:-2], source.extents[-1], source.extents[-2])
     if any(map(differ, swapped, target.extents)):
         rule = "rank-mismatch" if source.size is target.size else "element-count-mismatch"
-        raise Mistake(rule, f"{sides}, but swapping the last two axes gives {show_shape(swapped)}", part="dst")
+        raise Mistake(rule, f"{sides}, but swapping the last two axes gives {show_shape(swapped)}.", part="dst")
     return Transpose(origin, source, target._replace(extents=swapped))
