@@ -17,9 +17,8 @@ export interface Place {
 
 export interface KernelStatus {
   name: string;
-  /** The lines that belong to this kernel. Kernels of one factory share out its lines. */
+  /** Kernels of one factory share out its lines. */
   firstLine: number;
-  lastLine: number;
   target: string;
   state: "ok" | "errors" | "partial" | "skipped";
   reason: string | null;

@@ -113,13 +113,15 @@ export class Server {
 
 async function settings(): Promise<object> {
   const configuration = vscode.workspace.getConfiguration("tileLint");
+  const launcher = configuration.get("launcher", "");
   return {
     views: true,
     trusted: vscode.workspace.isTrusted,
     engine: configuration.get("engine"),
     device: configuration.get("device"),
-    launcher: configuration.get("launcher"),
-    python: configuration.get("python") || (await selectedPython()) || "",
+    launcher,
+    // Behind a launcher the interpreter is the far machine's, which the local selection says nothing about.
+    python: configuration.get("python") || (!launcher && (await selectedPython())) || "",
   };
 }
 

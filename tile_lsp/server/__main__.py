@@ -1,0 +1,3 @@
+from tile_lsp.server.main import main
+
+main()

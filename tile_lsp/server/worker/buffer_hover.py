@@ -1,0 +1,60 @@
+"""The hover on a buffer: what it is, where it lives, and how it is laid out."""
+
+from collections.abc import Iterator
+
+from tile_compiler.driver import Compilation
+from tile_compiler.facts import Facts
+from tile_compiler.ir.buffers import Buffer, Scope
+from tile_compiler.lowering import lower
+from tile_lsp.server.markdown import code, fenced, paragraphs, prose
+from tile_lsp.server.worker.describe import counted, fragment_of, layouts_of, shape_and_size, size
+from tile_lsp.server.worker.picture import picture
+
+_CAUSES = {
+    "gemm": "set by the GEMM",
+    "annotation": "set by the annotation",
+    "thread-level access": "forced by the thread-level access",
+    "propagated": "taken from the statement",
+    "chosen": "chosen for the statement",
+}
+
+
+def buffer_hover(compilation: Compilation, facts: Facts, buffer: Buffer) -> str:
+    parts = [f"{buffer.scope.value} {shape_and_size(buffer)}"]
+    if buffer.bytes is not None and buffer.bytes >= 1024:
+        parts[0] += f" ({buffer.bytes:,} bytes)"
+    if buffer.origin.sampled:
+        parts.append(f"with sampled `{', '.join(sorted(buffer.origin.sampled))}`")
+    if buffer.base:
+        parts.append(f"a view of `{buffer.storage.name}`")
+    heading = f"**{code(buffer.name)}**: {prose(', '.join(parts))}"
+    if buffer.scope is Scope.FRAGMENT:
+        return paragraphs(heading, *_fragment(facts, buffer))
+    return paragraphs(heading, prose(", ".join(_memory(compilation, facts, buffer))))
+
+
+def _memory(compilation: Compilation, facts: Facts, buffer: Buffer) -> Iterator[str]:
+    generated = None if buffer.scope is Scope.GLOBAL else lower(compilation).generated
+    if placement := generated and generated.placements.get(buffer.storage):
+        yield f"Arena offset {placement.offset:,}"
+        if placement.stages > 1:
+            yield f"{placement.stages} stages, {size(placement.bytes)} in all"
+    layout = next(filter(None, (layouts.memory.get(buffer.storage) for layouts in layouts_of(facts))), None)
+    if layout or (placement and buffer.scope is Scope.SHARED):
+        yield str(layout or "row-major")
+
+
+def _fragment(facts: Facts, buffer: Buffer) -> Iterator[str]:
+    fragment = fragment_of(facts, buffer)
+    if fragment is None:
+        yield "Its layout is not known."
+        return
+    layout = fragment.layout
+    held = f"{counted(layout.slot_count, 'element')} in each of {counted(layout.thread_count, 'thread')}"
+    if layout.is_replicated:
+        held = f"Every thread holds all {counted(layout.slot_count, 'element')}"
+    elif layout.copies > 1:
+        held += f", each element in {layout.copies} threads"
+    yield f"{held}. Layout {_CAUSES[fragment.reason]} on line {fragment.origin.span.line}."
+    if not layout.is_replicated and (drawn := picture(layout)):
+        yield fenced(drawn, "text")
