@@ -10,7 +10,7 @@ the accesses that our layouts do not cover.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from math import gcd, prod
 from typing import NamedTuple
@@ -27,10 +27,10 @@ from tile_compiler.layout.memory import CHUNK_BYTES, Mapped, MemoryLayout, Swizz
 from tile_compiler.layout.problem import Problem, Spread
 from tile_compiler.layout.propagation import Solution, reduction_plan, shape_of
 from tile_compiler.layout.results import Fragment, GemmPlan, LaunchLayouts, Layouts, LoopPlan, Reason, Uncovered
-from tile_compiler.layout.search import Search, uses_of
+from tile_compiler.layout.search import Search, group_of, uses_of
 from tile_compiler.layout.tensor_cores import TILE_M, WARP_GROUP, product_of, wgmma_columns
 from tile_compiler.layout.vectors import widest_run
-from tile_compiler.ops.gemm import Gemm
+from tile_compiler.ops.gemm import Gemm, Policy
 from tile_compiler.ops.layouts import FragmentLayout
 from tile_compiler.source import Origin
 from tile_compiler.targets import MAX_THREADS
@@ -47,7 +47,9 @@ class Clash(NamedTuple):
 class Inference:
     """One launch's layouts, and the reasoning behind them that rules quote."""
 
-    def __init__(self, facts: Facts, launch: Launch) -> None:
+    def __init__(self, facts: Facts, launch: Launch, policies: Mapping[Gemm, Policy] | None = None) -> None:
+        """`policies` stand in for those that the GEMMs have, to see what a change would do."""
+        self._policies = policies or {}
         self.kernel = facts.kernel
         self.launch = launch
         self.problem = problem = Problem(facts, launch)
@@ -62,7 +64,8 @@ class Inference:
             for storage in dict.fromkeys(use.storage for use in uses_of(spread)):
                 users.setdefault(storage, []).append(spread)
         self._unsure = set(problem.foreign)
-        self._given = Solution(users, self._unsure)
+        self.given = Solution(users, self._unsure)
+        """After the first step."""
         self._read_annotations()
         for gemm in problem.gemms:
             self._place_gemm(gemm)
@@ -73,9 +76,21 @@ class Inference:
             self.solution = self._solve()
         self._publish()
 
+    def connected(self, spread: Spread) -> list[Spread]:
+        """The loops and reductions that fragments tie to this one."""
+        return group_of(Solution(self.given.users, self._unsure), spread, self.problem.spreads)
+
+    def is_free(self, spread: Spread) -> bool:
+        """Nothing that is tied to this loop has a layout before the last step, apart from single elements."""
+        group = self.connected(spread)
+        uses = [use for member in group for use in uses_of(member)]
+        if any(member in self._own_layouts for member in group) or any(use.storage in self._unsure for use in uses):
+            return False
+        return all(prod(fragment.layout.shape) == 1 for _, fragment in self.given.known(uses))
+
     def _fix(self, storage: Buffer, layout: Layout, origin: Origin, reason: Reason) -> None:
         fixed = reason in ("gemm", "annotation") or storage not in self._unsure
-        self._given.fragments.setdefault(storage, Fragment(layout, origin, reason, fixed))
+        self.given.fragments.setdefault(storage, Fragment(layout, origin, reason, fixed))
 
     def _refuse(self, construct: str, origin: Origin) -> None:
         self.result.refusals.append(Refusal(construct, origin))
@@ -106,7 +121,8 @@ class Inference:
         return found
 
     def _place_gemm(self, gemm: Gemm) -> None:
-        plan = product_of(gemm, self.problem.threads[gemm], self.kernel).plan()
+        product = product_of(gemm, self.problem.threads[gemm], self.kernel)
+        plan = product._replace(policy=self._policies.get(gemm, gemm.policy)).plan()
         operands = (gemm.a, gemm.b, gemm.c)
         bits = gemm.a.buffer.dtype.storage_bits
         scopes = {operand.buffer.scope for operand in operands}
@@ -131,12 +147,12 @@ class Inference:
         buffer, storage = operand.buffer, operand.buffer.storage
         shape = shape_of(storage)
         needed = layout._replace(shape=shape, padded=shape)
-        before = self._given.fragments.get(storage)
+        before = self.given.fragments.get(storage)
         if prod(shape) != prod(layout.shape) or buffer.dtype.storage_bits != storage.dtype.storage_bits:
             self._unsure.add(storage)
         elif before is None or (before.reason == "annotation" and before.layout.threads == needed.threads):
             reason: Reason = before.reason if before else "gemm"
-            self._given.fragments[storage] = Fragment(needed, gemm.origin, reason, True)
+            self.given.fragments[storage] = Fragment(needed, gemm.origin, reason, True)
             return
         elif before.layout == needed:
             return
@@ -165,7 +181,7 @@ class Inference:
                     )
 
     def _solve(self) -> Solution:
-        solution = self._given.copy()
+        solution = self.given.copy()
         solution.propagate(self.problem.spreads, self._own_layouts, certain=True)
         return self.search.complete(solution, self.problem.spreads)
 
@@ -177,7 +193,7 @@ class Inference:
             for use in (self.solution.uncovered(spread) if self.problem.updates else ())
             if use.stmt in self.problem.updates and not use.writes and use.storage in self.problem.reducers
         }
-        self._given.fragments.update(stuck)
+        self.given.fragments.update(stuck)
         return bool(stuck)
 
     def _publish(self) -> None:

@@ -8,15 +8,15 @@ from tile_compiler.layout.algebra import Layout, Shape, from_threads, strides_of
 from tile_compiler.targets import WARP
 
 
-def _widths(widest: int) -> list[int]:
+def halvings(widest: int) -> list[int]:
     return [widest >> shift for shift in range(widest.bit_length())]
 
 
 def run_length(total: int, threads: int, widest: int, *, has_fragments: bool) -> int:
     """The neighbouring iterations that TileLang gives to one thread, when accesses allow `widest`."""
     if has_fragments:
-        return next((width for width in _widths(widest) if total % (threads * width) == 0), 1)
-    return min(_widths(widest), key=lambda width: -total % (threads * width))
+        return next((width for width in halvings(widest) if total % (threads * width) == 0), 1)
+    return min(halvings(widest), key=lambda width: -total % (threads * width))
 
 
 def dealt(shape: Shape, threads: range, run: int, *, copied: bool) -> Layout:
@@ -35,7 +35,7 @@ def tiled(shape: Shape, threads: range, widest: int) -> Layout:
 
     It uses every thread and pads the tile as little as it can, without giving up coalesced rows.
     """
-    options = [_grid(shape, len(threads), run, across) for run in _widths(widest) for across in _widths(len(threads))]
+    options = [_grid(shape, len(threads), run, across) for run in halvings(widest) for across in halvings(len(threads))]
 
     def cost(option: tuple[Shape, Shape, int]) -> tuple[float, int, int]:
         padded, grid, run = option

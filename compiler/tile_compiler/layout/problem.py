@@ -41,6 +41,8 @@ class Use(NamedTuple):
     """All the threads that hold the element must run it. An update of a reducer is not a write."""
     stmt: Stmt
     part: object
+    exact: bool
+    """The pattern is the user's own index, which is known to stay in range."""
 
     @property
     def storage(self) -> Buffer:
@@ -190,7 +192,7 @@ class Problem:
 
     def _use(self, stmt: Stmt, access: Access, axes: dict[Var, Expr]) -> Use:
         buffer, starts, extents = access.region
-        indices = []
+        indices, exact = [], True
         for start, extent, size in zip(starts, extents, buffer.shape, strict=True):
             at = index(self.survey.resolve(start))
             if extent.hi > 1:
@@ -198,6 +200,7 @@ class Problem:
             # The kernel's own guards keep an index in range, or the kernel is wrong.
             if at.lo < 0 or at.hi >= size.hi or not at.pure:
                 at = at % size.hi if at.pure else counter("loaded", size.hi)
+                exact = False
             indices.append(at)
         if (ratio := buffer.dtype.storage_bits // buffer.storage.dtype.storage_bits) > 1:
             *leading, last = storage_coordinates(buffer, indices)
@@ -206,7 +209,7 @@ class Problem:
             coordinates = storage_coordinates(buffer, indices)
         names = {**axes, self.thread: THREAD}
         pattern = tuple([substitute(coordinate, names) for coordinate in coordinates])
-        return Use(access.region, pattern, access.mode != "read", stmt, access.part)
+        return Use(access.region, pattern, access.mode != "read", stmt, access.part, exact)
 
     def _reach(self, stmt: Stmt, owner: Stmt) -> range:
         """The threads that share a block-level statement."""

@@ -19,7 +19,7 @@ from tile_compiler.ops.annotation import AnnotateLayout
 from tile_compiler.ops.copy import Copy
 from tile_compiler.ops.gemm import Gemm
 from tile_compiler.ops.im2col import Im2Col
-from tile_compiler.ops.layouts import NamedLayout
+from tile_compiler.ops.layouts import IndexLayout
 
 PRODUCER_THREADS = 128
 
@@ -81,12 +81,15 @@ def _is_by_hand(facts: Facts, launch: Launch) -> bool:
     for stmt in statements(launch.body):
         if isinstance(stmt, Opaque):
             return True
-        if isinstance(stmt, AnnotateLayout) and stmt.buffer.scope is Scope.SHARED:
-            if not isinstance(stmt.layout, NamedLayout):
-                return True
-        elif isinstance(stmt, If) and not facts.of(survey).resolve(stmt.condition).vars.isdisjoint(launch.thread_vars):
-            if any(isinstance(inner, Copy | Gemm | Parallel) for inner in statements(stmt.then)):
-                return True
+        if (
+            isinstance(stmt, AnnotateLayout)
+            and stmt.buffer.scope is Scope.SHARED
+            and isinstance(stmt.layout, IndexLayout)
+        ):
+            return True
+        splits = isinstance(stmt, If) and facts.of(survey).resolve(stmt.condition).vars & set(launch.thread_vars)
+        if splits and any(isinstance(inner, Copy | Gemm | Parallel) for inner in statements((stmt,))):
+            return True
     return False
 
 

@@ -20,7 +20,7 @@ from tile_compiler.targets import WARP
 _MAX_REGISTERS = 255
 _REGISTER_FILE = 64 * 1024
 _REGISTER_STEP = 8
-_FIRST_PACKING_RELEASE = (0, 1, 13)
+FIRST_PACKING_RELEASE = (0, 1, 13)
 
 
 class Resident(NamedTuple):
@@ -73,7 +73,7 @@ def peak_shared(facts: Facts, launch: Launch) -> list[Resident]:
         if any(isinstance(site.stmt, Opaque) for site in sites):
             continue
         size = storage.bytes
-        if facts.kernel.release < _FIRST_PACKING_RELEASE:
+        if facts.kernel.release < FIRST_PACKING_RELEASE:
             size = max(size, prod(storage.static_shape or ()))
         loop, stages = staged.get(storage, (None, 1))
         lives[Resident(storage, size, stages, loop)] = _reserved(facts, life, sites, loop)

@@ -12,6 +12,8 @@ from tile_compiler.ir.expr import Expr, Index, Var, index
 from tile_compiler.ir.statements import Block, Launch, Op, Parallel, Stmt
 from tile_compiler.layout.algebra import Layout
 from tile_compiler.layout.memory import MemoryLayout
+from tile_compiler.ops.gemm import Gemm
+from tile_compiler.ops.reduce import Reduce
 from tile_compiler.source import Origin
 
 
@@ -136,8 +138,8 @@ class LaunchLayouts(NamedTuple):
     expansions: dict[Op, Block]
     """The ops that run as loops. The plans are for these very statements, so do not expand again."""
     loops: dict[Parallel, LoopPlan]
-    gemms: dict[Op, GemmPlan]
-    reductions: dict[Op, ReducePlan]
+    gemms: dict[Gemm, GemmPlan]
+    reductions: dict[Reduce, ReducePlan]
     threads: dict[Stmt, range]
     """The threads that reach each loop and tile op."""
     updates: set[Stmt]

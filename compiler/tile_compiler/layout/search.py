@@ -39,13 +39,14 @@ class Search:
         self._widest = widest
 
     def complete(self, solution: Solution, spreads: Sequence[Spread]) -> Solution:
-        for group in _groups(solution, spreads):
-            solution = self._best(solution, group)
+        for spread in spreads:
+            if spread not in solution.layouts:
+                solution = self._best(solution, group_of(solution, spread, spreads))
         return solution
 
-    def usual(self, spread: Spread) -> Layout:
+    def usual(self, spread: Spread, widest: int | None = None) -> Layout:
         """TileLang's own partition of the loop."""
-        widest, threads = self._widest(spread), spread.threads
+        widest, threads = widest or self._widest(spread), spread.threads
         if spread.dynamic:
             return dealt((len(threads) * widest,), threads, widest, copied=False)
         options = spread.stmt.options if isinstance(spread.stmt, Parallel) else {}
@@ -111,22 +112,15 @@ def _fallback(use: Use, threads: range) -> Layout:
     return tiled(shape, threads, 1) if prod(shape) > len(threads) else replicated(shape, threads)
 
 
-def _groups(solution: Solution, spreads: Sequence[Spread]) -> list[list[Spread]]:
-    """The unsolved loops, joined through fragments that have no layout yet."""
-    groups, seen = [], set(solution.layouts)
-    for first in spreads:
-        if first in seen:
-            continue
-        seen.add(first)
-        group = [first]
-        for member in group:
-            for use in uses_of(member):
-                joined = () if use.storage in solution.fragments else solution.users[use.storage]
-                group += [user for user in joined if user not in seen]
-                seen.update(joined)
-        members = set(group)
-        groups.append([spread for spread in spreads if spread in members] if len(group) > 1 else group)
-    return groups
+def group_of(solution: Solution, first: Spread, spreads: Sequence[Spread]) -> list[Spread]:
+    """The unsolved loops that are joined to one through fragments with no layout yet, in program order."""
+    group, seen = [first], {first}
+    for member in group:
+        for use in uses_of(member):
+            joined = () if use.storage in solution.fragments else solution.users[use.storage]
+            group += [user for user in joined if user not in seen and user not in solution.layouts]
+            seen.update(group)
+    return [spread for spread in spreads if spread in seen] if len(group) > 1 else group
 
 
 def _by_priority(solution: Solution, group: Sequence[Spread]) -> list[Spread]:

@@ -50,7 +50,7 @@ def widest_run(
     conditions = [resolve(stmt.condition) for stmt, _ in body if isinstance(stmt, If)]
     conditions += [resolve(node.condition) for node in _nodes(body) if isinstance(node, Select)]
     for place in places:
-        while width > 1 and not _is_run(place, var, width):
+        while width > 1 and not is_run(place, var, width):
             width //= 2
     for condition in conditions:
         while width > 1 and not _is_uniform(condition, var, width):
@@ -78,7 +78,8 @@ def _in_runs(value: Expr, var: Var, width: int) -> tuple[Expr, Var]:
     return substitute(value, {var: counter("run", var.hi // width + 1) * width + lane}), lane
 
 
-def _is_run(place: Expr, var: Var, width: int) -> bool:
+def is_run(place: Expr, var: Var, width: int) -> bool:
+    """Whether each aligned run of the variable picks one aligned vector, or one element."""
     if var not in place.vars:
         return True
     terms, start = terms_of(place)
@@ -99,6 +100,6 @@ def _is_uniform(condition: Expr, var: Var, width: int) -> bool:
     if isinstance(condition, Binary) and condition.op in ("lt", "le") and condition.a.dtype.is_integer:
         # The comparison is the sign of this difference, which cannot change inside an aligned run.
         gap = condition.a - condition.b - int(condition.op == "le")
-        return _is_run(gap, var, width) or _is_run(-gap - 1, var, width)
+        return is_run(gap, var, width) or is_run(-gap - 1, var, width)
     condition, lane = _in_runs(condition, var, width)
     return lane not in condition.vars
