@@ -15,7 +15,7 @@ BAD |= {name: re.search(r"^Bad:\n\n```python\n(.*?)```", rule(name).page, re.M |
 FIXABLE = {
     "accumulator_never_cleared": "T.clear(acc)\n            for step",
     "builtin_max_on_element": "T.max(",
-    "chained_gemms_disagree": "FullRow",
+    "layout-conflict": "FullRow",
     "constant_rebound_in_branch": "T.alloc_var(",
     "corner_spans_heads": "x[blk * rows : blk * rows + rows, h, :]",
     "dtype_short_spelling": "float16",

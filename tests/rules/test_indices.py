@@ -79,6 +79,14 @@ from tests.rules.neighbours import assert_neighbours, cases
         T.copy(X[bx * 96, 0], s)
         T.copy(s, Y[bx * 96, 0])
     """,
+    fragment_shaped_by_its_loops="""
+        f = T.alloc_fragment((8,), "float32")
+        for j in T.Parallel(128):
+            f[j] = X[bx, j]  # !
+        for j in T.Parallel(128):
+            Y[bx, j] = f[j]
+        «T.copy(f, Y[bx + 4, 0:8])|pass»
+    """,
     counted_from_the_end="""
         s = T.alloc_shared((128,), "float32")
         s[tx] = X[bx, tx]

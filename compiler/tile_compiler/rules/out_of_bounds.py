@@ -80,6 +80,8 @@ def _witness(facts: Facts, site: Site, axis: int, budget: Budget) -> Point | Non
         if constant(start) is None or not _written_as_constant(facts, site):
             return None
         extent = ONE
+    if site.buffer.scope is Scope.FRAGMENT and _shaped_by_its_loops(facts, site.buffer):
+        return None
     context = context_of(site)
     past_end = all_of((binary("lt", size - start - extent, 0), binary("lt", 0, extent)))
     point = find(facts, context, past_end, budget)
@@ -91,6 +93,13 @@ def _witness(facts: Facts, site: Site, axis: int, budget: Budget) -> Point | Non
     if extent is ONE and find(facts, context, binary("le", 0, start), budget) is not None:
         return find(facts, context, binary("lt", start, 0), budget)
     return None
+
+
+def _shaped_by_its_loops(facts: Facts, fragment: Buffer) -> bool:
+    """TileLang ignores the declared shape of a fragment that only equal loops index, with just their variables."""
+    sites = facts.of(survey).by_storage[fragment.storage]
+    loops = [loop for site in sites if (loop := site.context.parallel) and site.region.starts == loop.vars]
+    return len(loops) == len(sites) and len({loop.extents for loop in loops}) == 1
 
 
 def _written_as_constant(facts: Facts, site: Site) -> bool:

@@ -103,7 +103,7 @@ def _on_two_threads(facts: Facts, loop: Parallel, race: Race) -> bool:
     """An update is safe if the layout gives one thread all the iterations that share its element."""
     launch = race.write.context.launch
     layouts = facts.of(infer_layouts).get(launch) if launch and facts.kernel.target.family == "cuda" else None
-    plan = layouts.loops.get(loop) if layouts else None
+    plan = layouts.loops.get(loop) if layouts and not layouts.refusals else None
     if plan is None or plan.dynamic:
         return race.write.buffer.scope is not Scope.FRAGMENT
     used = {var for start in race.write.region.starts for var in facts.of(survey).resolve(start).vars}
