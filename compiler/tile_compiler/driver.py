@@ -85,8 +85,7 @@ def check_file(
     for function in evaluation.kernels:
         compilations = []
         for specialisation in function.specialisations:
-            options.checkpoint()
-            facts, found, crash = _run_rules(specialisation, rules, files.read)
+            facts, found, crash = _run_rules(specialisation, rules, files.read, options)
             compilations.append(Compilation(specialisation, facts, settle(found, specialisation), crash))
         kernels.append(KernelReport(function, tuple(compilations)))
         crashes += [Crash(function.name_span, function.name, c.crash) for c in compilations if c.crash][:1]
@@ -104,14 +103,15 @@ def check_file(
 
 
 def _run_rules(
-    specialisation: Specialisation, rules: Mapping[str, Severity], read: Callable[[str], str]
+    specialisation: Specialisation, rules: Mapping[str, Severity], read: Callable[[str], str], options: Options
 ) -> tuple[Facts | None, list[Finding], str | None]:
     found, crash = list(specialisation.findings), specialisation.crash
     if specialisation.kernel is None:
         return None, found, crash
-    facts = Facts(specialisation.kernel, read)
+    facts = Facts(specialisation.kernel, read, options.checkpoint)
     for each in map(rule, rules):
         if each.check and (each.families is None or facts.kernel.target.family in each.families):
+            facts.checkpoint()
             try:
                 found += each.check(facts)
             except Refusal:

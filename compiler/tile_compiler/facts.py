@@ -10,14 +10,19 @@ T = TypeVar("T")
 
 
 class Facts:
-    def __init__(self, kernel: Kernel, read: Callable[[str], str]) -> None:
+    def __init__(
+        self, kernel: Kernel, read: Callable[[str], str], checkpoint: Callable[[], None] = lambda: None
+    ) -> None:
         self.kernel = kernel
         self._read = read
+        self.checkpoint = checkpoint
+        """To be called between long steps: see `Options.checkpoint`."""
         self._results: dict[object, object] = {}
 
     def of(self, analysis: Callable[["Facts"], T]) -> T:
         """The analysis's result, computed on first use: `facts.of(infer_layouts)`."""
         if analysis not in self._results:
+            self.checkpoint()
             self._results[analysis] = analysis(self)
         return cast(T, self._results[analysis])
 

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, TextIO
 
 from tile_compiler.findings import Finding
+from tile_compiler.limits import MAX_FILE_BYTES
 from tile_compiler.source import split_lines
 from tile_lsp.cli.formats import FORMATS
 from tile_lsp.cli.options import add_kernel_options, existing, request_from
@@ -17,7 +18,7 @@ from tile_lsp.workspace.analysis import Request, Workspace
 from tile_lsp.workspace.batch import run_all
 from tile_lsp.workspace.cache import Cache, default_folder
 from tile_lsp.workspace.discovery import python_files
-from tile_lsp.workspace.files import MAX_FILE_BYTES, FileText, InputError, decode, may_hold_kernels, read, rewrite
+from tile_lsp.workspace.files import FileText, InputError, decode, may_hold_kernels, read, rewrite
 from tile_lsp.workspace.outcome import Outcome, fix_all, outcome_of, outcome_of_error
 from tile_lsp.workspace.settings import rules_named
 

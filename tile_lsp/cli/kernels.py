@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 from tile_compiler.driver import Compilation, KernelReport
 from tile_compiler.ir.arith import product
 from tile_compiler.ir.expr import constant
+from tile_compiler.layout.resources import summarise
 from tile_compiler.lowering import lower
 from tile_lsp.cli.options import add_kernel_options, existing, request_from
-from tile_lsp.cli.terminal import complain, plural, printable, shown_path, with_progress
+from tile_lsp.cli.terminal import complain, plural, printable, shown_path, table, with_progress
 from tile_lsp.workspace.analysis import Request, Workspace
 from tile_lsp.workspace.batch import run_all
 from tile_lsp.workspace.discovery import python_files
@@ -20,6 +21,9 @@ from tile_lsp.workspace.outcome import crash_report, failure_message
 
 Row = dict[str, Any]
 
+MAX_LISTED_CONFIGS = 2048
+
+_CONFIG_COLUMNS = ("shared_bytes", "accumulator_registers", "threads", "instruction")
 _WORKSPACE = Workspace()
 
 
@@ -32,6 +36,7 @@ class _Listing(NamedTuple):
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("paths", metavar="PATH", nargs="*", help="files or folders; default: this folder")
     add_kernel_options(parser, ("full", "concise", "json"))
+    parser.add_argument("--configs", action="store_true", help="a row for each autotune config, with its verdict")
     parser.add_argument("--no-cache", action="store_true", help=argparse.SUPPRESS)
 
 
@@ -56,6 +61,17 @@ def _row(kernel: KernelReport, compilation: Compilation) -> Row:
     }
 
 
+def _config_row(compilation: Compilation) -> Row:
+    row: Row = {"config": dict(compilation.specialisation.config or {}), **dict.fromkeys(_CONFIG_COLUMNS)}
+    errors, verdict = compilation.errors, "unknown"
+    if compilation.facts and compilation.facts.kernel.target.family == "cuda":
+        summary = summarise(compilation.facts)
+        row |= {column: getattr(summary, column) for column in _CONFIG_COLUMNS}
+        if not compilation.specialisation.obstacle:
+            verdict = "spills" if summary.must_spill else "ok"
+    return {**row, "verdict": errors[0].rule if errors else verdict}
+
+
 def _list_file(request: Request, path: str) -> _Listing:
     listing = _Listing(path, [], [])
     try:
@@ -63,6 +79,10 @@ def _list_file(request: Request, path: str) -> _Listing:
         for kernel in _WORKSPACE.analyse(path, request, text).report.kernels if may_hold_kernels(text) else ():
             first = kernel.compilations[0]
             listing.rows.append(_row(kernel, first))
+            if request.autotune_configs:
+                tuned = [each for each in kernel.compilations if each.specialisation.config is not None]
+                listing.rows[-1]["configs"] = [_config_row(each) for each in tuned or [first]]
+                listing.rows[-1]["configs_total"] = first.specialisation.configs_total or 1
             if crash := lower(first).crash:
                 listing.failures.append(crash_report(f"{path}:{kernel.function.name_span.line}", crash))
     except Exception as error:
@@ -82,11 +102,24 @@ def _describe(row: Row, full: bool) -> str:
             shown = name if given["source"] == "symbolic" else f"{name}={given['value']}"
             by_source.setdefault(given["source"], []).append(shown)
         lines += [f"    {source}: {', '.join(values)}" for source, values in by_source.items()]
+    if configs := row.get("configs"):
+        keys = list(dict.fromkeys(key for each in configs for key in each["config"]))
+        columns = (*_CONFIG_COLUMNS, "verdict")
+        cells = [
+            [*(each["config"].get(key, "") for key in keys), *(str(each[column] or "-") for column in columns)]
+            for each in configs
+        ]
+        heading = [*keys, *(column.replace("_", " ") for column in columns)]
+        lines += ["    " + line for line in table([heading, *cells]).splitlines()]
+        if len(configs) < row["configs_total"]:
+            lines.append(f"    {len(configs)} of {row['configs_total']} configs are shown")
     return printable("\n".join(lines))
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    request = request_from(arguments)._replace(select=(), specialisations=1, autotune_configs=0)
+    request = request_from(arguments)._replace(specialisations=1, autotune_configs=MAX_LISTED_CONFIGS)
+    if not arguments.configs:
+        request = request._replace(select=(), autotune_configs=0)
     paths = python_files(existing(arguments.paths), _WORKSPACE.settings_for, force_exclude=False)
 
     def died(path: str) -> _Listing:

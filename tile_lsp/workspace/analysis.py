@@ -12,7 +12,7 @@ from tile_compiler.options import MAX_AUTOTUNE_CONFIGS, MAX_SPECIALISATIONS, Opt
 from tile_compiler.rules import rule, rule_names
 from tile_compiler.spelling import did_you_mean
 from tile_compiler.targets import Target
-from tile_lsp.workspace.files import InputError, read
+from tile_lsp.workspace.files import InputError, check_size, read
 from tile_lsp.workspace.modules import ModuleLoader
 from tile_lsp.workspace.settings import Settings, load_settings
 
@@ -76,6 +76,7 @@ class Workspace:
         path = os.path.abspath(path)
         if text is None:
             text = self.unsaved[path] if path in self.unsaved else read(path).text
+        check_size(path, text)
         settings = self.settings_for(os.path.dirname(path))
         options = Options(
             kernel=request.kernel,

@@ -7,7 +7,7 @@ import stat
 import tokenize
 from typing import NamedTuple
 
-MAX_FILE_BYTES = 4 << 20
+from tile_compiler.limits import MAX_FILE_BYTES
 
 _KERNEL = re.compile(r"\bprim_func\b|\bT\.\w*Kernel\b")
 _KERNEL_IF_TILELANG = re.compile(r"\b(?:jit|macro|Kernel)\b")
@@ -37,10 +37,14 @@ def may_hold_kernels(text: str) -> bool:
     return bool(_KERNEL.search(text) or ("tilelang" in text and _KERNEL_IF_TILELANG.search(text)))
 
 
-def decode(path: str, data: bytes) -> FileText:
-    if len(data) > MAX_FILE_BYTES:
+def check_size(path: str, content: bytes | str) -> None:
+    if len(content) > MAX_FILE_BYTES:
         limit = f"the limit of {MAX_FILE_BYTES >> 20} MiB for one file"
         raise InputError(f"{path}: not checked, as it is over {limit}. Split it, or list it under `exclude`.")
+
+
+def decode(path: str, data: bytes) -> FileText:
+    check_size(path, data)
     try:
         encoding, _ = tokenize.detect_encoding(io.BytesIO(data).readline)
         text = data.decode(encoding)
