@@ -60,6 +60,7 @@ def describe(value: object) -> str:
 
 def let_value(context: Context, value: object) -> object:
     """What a name was bound to. TileLang looks through `corner = A[i, 0]` when `corner` is used as a place."""
+    value = context.place(value)
     if type(value) is Var and context.in_kernel:
         for block in reversed(context.kernel.blocks):
             for stmt in reversed(block):

@@ -15,12 +15,15 @@ so its module needs `from __future__ import annotations`. It may return a value,
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from tile_compiler.dialects.arguments import CONVERTERS, Converter, Parameter
 from tile_compiler.dialects.features import Feature, require
+from tile_compiler.dialects.history import call_as_released
+from tile_compiler.dialects.signatures import parse_signature
 from tile_compiler.evaluate.context import Context
-from tile_compiler.evaluate.signature import Signature, signature_of
+from tile_compiler.evaluate.signature import signature_of
 from tile_compiler.evaluate.values import Native, Unknown
 from tile_compiler.ir.statements import Stmt
 
@@ -79,31 +82,6 @@ class Table(dict[str, Entry]):
         return self.define("cuda")(function)
 
 
-def parse_signature(text: str) -> Signature:
-    """From the likes of `a, b=0, *rest, key=None`. Defaults stay text."""
-    positional: list[str] = []
-    keyword_only: list[str] = []
-    defaults: dict[str, object] = {}
-    star = double_star = None
-    for parameter in text.replace(",", " ").split():
-        name, has_default, default = parameter.partition("=")
-        if name.startswith("**"):
-            double_star = name[2:]
-        elif name.startswith("*"):
-            star = name[1:]
-        else:
-            (positional if star is None else keyword_only).append(name)
-            if has_default:
-                defaults[name] = Verbatim(default)
-    return Signature(tuple(positional), tuple(keyword_only), defaults, star or None, double_star)
-
-
-class Verbatim(str):
-    """A default that is only ever shown."""
-
-    __slots__ = ()
-
-
 class Function(Native):
     """A definition as one dialect has it."""
 
@@ -131,7 +109,8 @@ class Function(Native):
             if "dtype" in keywords and names[:1] == ("dtype",):
                 args, names = (keywords["dtype"], *args), names[1:]
             keywords = {key: value for key, value in keywords.items() if key in names or key not in ("dtype", "span")}
-        return context.call_native(self, args, keywords)
+        call = partial(context.call_native, self)
+        return call_as_released(context.options, self.name.removeprefix("T."), self.signature, call, args, keywords)
 
     def _run(self, context: Context, /, *args: object, **keywords: object) -> object:
         if self.definition.needs:

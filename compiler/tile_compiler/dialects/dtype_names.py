@@ -2,6 +2,7 @@
 
 import re
 
+from tile_compiler.dialects.slips import is_slip
 from tile_compiler.evaluate.context import Context
 from tile_compiler.evaluate.values import DTypeName, Native
 from tile_compiler.findings import Mistake, Refusal, Repair
@@ -29,7 +30,7 @@ _VECTOR = re.compile(r"(.+)x(?:2|4|8|16|32|64)")
 _CUSTOM = re.compile(r"custom\[(\w+)\]\d*(x\d+)?")
 # What TVM's parser lets through although no back end has it, such as a 128-bit float.
 _UNSUPPORTED = re.compile(r"(b?float|bool|u?int|handle)\d*(x\d+|xvscalex\d+)?")
-_SHORT = re.compile(r"(fp|f|bf|bfp|i|s|u|tf)(\d+)")
+_SHORT = re.compile(r"(fp|f|bf|bfp|i|s|u)(\d+)")
 _PREFIXES = {"fp": "float", "f": "float", "bf": "bfloat", "bfp": "bfloat", "i": "int", "s": "int", "u": "uint"}
 _OTHER_SPELLINGS = {
     "half": "float16",
@@ -57,14 +58,12 @@ def exported_dtype(name: str) -> DTypeName | None:
     return DTypeName(dtype(_C_NAMES[name])) if name in _C_NAMES else None
 
 
-def intended_dtype(text: str) -> str | None:
-    """The dtype that a spelling from elsewhere, such as `bf16` or `torch.half`, or a slip of the finger means."""
+def spelt_out(text: str) -> str | None:
+    """The dtype that a spelling from elsewhere means, such as `bf16` or `torch.half`."""
     name = text.strip().lower().rpartition(".")[2]
-    if name in _OTHER_SPELLINGS:
-        return _OTHER_SPELLINGS[name]
-    if (short := _SHORT.fullmatch(name)) and short[1] in _PREFIXES:
-        name = _PREFIXES[short[1]] + short[2]
-    return name if name in SCALARS else nearest(name, SCALARS)
+    if short := _SHORT.fullmatch(name):
+        name = _OTHER_SPELLINGS.get(name, _PREFIXES[short[1]] + short[2])
+    return name if name in SCALARS else _OTHER_SPELLINGS.get(name)
 
 
 def to_dtype(context: Context, value: object, part: str = "dtype") -> DType:
@@ -87,7 +86,10 @@ def to_dtype(context: Context, value: object, part: str = "dtype") -> DType:
         and context.kernel.notes.setdefault(("dtype", value), context.origin.span) != context.origin.span
     ):
         raise Refusal(f"`{value!r:.60}` is not a dtype")
-    meant = intended_dtype(value)
-    repair = Repair(f'Change to `"{meant}"`', f'"{meant}"', safe=True) if meant else None
+    known = spelt_out(value)
+    meant = known or nearest(value, SCALARS)
+    repair = (
+        Repair(f'Change to `"{meant}"`', f'"{meant}"', safe=bool(known) or is_slip(value, meant)) if meant else None
+    )
     advice = f'Did you mean `"{meant}"`?' if meant else 'Write one such as `"float16"` or `T.float32`.'
     raise Mistake("unknown-dtype", f"`{value!r:.60}` is not a dtype. {advice}", part=part, repair=repair)

@@ -28,6 +28,7 @@ DIALECTS: dict[str, Dialect] = {
 _ASCEND_950 = "tilelang.ascend.language"
 
 _A2 = re.compile(r"\bis_npu\s*=\s*True")
+_OLD_CPU = re.compile(r"\bis_cpu\s*=\s*True")
 _DIALECT_IMPORT = re.compile(r"^\s*(?:import|from)\s+tilelang\.(\w+)(?:\.|\s+import\s+)language\b", re.M)
 
 
@@ -54,7 +55,7 @@ class TileLangLibrary:
         imported = set(_DIALECT_IMPORT.findall(text))
         if "ascend" in imported:
             return TARGETS["ascend-950"]
-        return OTHER if imported - {"cuda"} else TARGETS["sm_90a"]
+        return OTHER if imported - {"cuda"} or _OLD_CPU.search(text) else TARGETS["sm_90a"]
 
     def module(self, name: str, family: Family) -> NativeModule | None:
         return find_module(name, family) if name.partition(".")[0] in ("tilelang", "tvm") else None

@@ -9,7 +9,10 @@ from importlib import import_module
 
 from tile_compiler.dialects import language
 from tile_compiler.dialects.definition import Definition, Dialect, Entry, Function, Table
-from tile_compiler.dialects.dtype_names import exported_dtype, exported_dtypes, intended_dtype
+from tile_compiler.dialects.dtype_names import exported_dtype, exported_dtypes, spelt_out
+from tile_compiler.dialects.history import check_is_released, is_former
+from tile_compiler.dialects.history_tables import RENAMED
+from tile_compiler.dialects.slips import is_slip
 from tile_compiler.evaluate.context import Context
 from tile_compiler.evaluate.values import NativeModule
 from tile_compiler.findings import Mistake, Repair
@@ -74,40 +77,54 @@ class Complete(NativeModule):
         super().__init__(name, members)
         self.opaque = opaque
         """Names that exist, but that kernels have no use for."""
+        self.label = name
+        """As users usually write it, which is also its key in the history of releases."""
 
     def attribute(self, context: Context, name: str) -> object:
         if name in self.members or name in self.opaque or (name.startswith("__") and name.endswith("__")):
+            check_is_released(context.options, self.label, name)
             return super().attribute(context, name)
-        return self.missing(context, name)
+        if is_former(context.options, self.label, name):
+            return self.former(context, RENAMED.get(name, name))
+        raise self.missing(name)
 
     def exports(self, name: str) -> bool:
         return name in self.members or name in self.opaque
 
-    def missing(self, context: Context, name: str) -> object:
-        raise self.misspelt(name, nearest(name, self.members))
+    def former(self, context: Context, name: str) -> object:
+        """What an older release has under this name, or had under the one that it replaced."""
+        return super().attribute(context, name)
 
-    def misspelt(self, name: str, meant: str | None) -> Mistake:
-        advice = f" Did you mean `{meant}`?" if meant else ""
-        repair = Repair(f"Change to `{meant}`", meant) if meant else None
-        return Mistake("unknown-api", f"`{self.name}` has no `{name}`.{advice}", any_size=True, repair=repair)
+    def missing(self, name: str) -> Mistake:
+        return self.misspelt(name, nearest(name, [*self.members, *self.opaque]))
+
+    def misspelt(self, name: str, meant: str | None, *, certain: bool = False) -> Mistake:
+        if meant is None:
+            return Mistake("unknown-api", f"`{self.name}` has no `{name}`.", any_size=True)
+        repair = Repair(f"Change to `{meant}`", meant, safe=certain or is_slip(name, meant))
+        message = f"`{self.name}` has no `{name}`. Did you mean `{meant}`?"
+        return Mistake("unknown-api", message, any_size=True, repair=repair)
 
 
 class Language(Complete):
     """`T`, in one of its dialects."""
 
     def __init__(self, name: str, dialect: Dialect) -> None:
-        super().__init__(name, members(dialect), language.SUBMODULES)
+        super().__init__(name, members(dialect))
+        self.label = "T"
 
     def attribute(self, context: Context, name: str) -> object:
-        if name in self.opaque:
+        if name in language.SUBMODULES:
             return Partial(f"{self.name}.{name}", members(None))
         return super().attribute(context, name)
 
-    def missing(self, context: Context, name: str) -> object:
-        entry = find_entry(name)
-        if entry and entry.dialects:
-            home = f"tilelang.{entry.dialects.split()[0]}.language"
-            message = f"`{self.name}` has no `{name}`, which belongs to the dialect `{home}`."
-            raise Mistake("unknown-api", message, any_size=True)
-        dtype = intended_dtype(name) if name[-1].isdigit() else None
-        raise self.misspelt(name, dtype or language.ELSEWHERE.get(name) or nearest(name, self.members))
+    def former(self, context: Context, name: str) -> object:
+        return Partial(self.name, members(None)).attribute(context, name)
+
+    def missing(self, name: str) -> Mistake:
+        if entry := find_entry(name):
+            home = f"{entry.dialects.split()[0]}.language" if entry.dialects else "layout"
+            return Mistake("unknown-api", f"`{self.name}` has no `{name}`. It is in `tilelang.{home}`.", any_size=True)
+        if dtype := spelt_out(name):
+            return self.misspelt(name, dtype, certain=True)
+        return self.misspelt(name, language.ELSEWHERE.get(name) or nearest(name, self.members))

@@ -9,7 +9,7 @@ from typing import cast
 from tile_compiler.dialects.definition import method
 from tile_compiler.dialects.dtype_names import to_dtype
 from tile_compiler.dialects.namespaces import Complete, Partial, find_entry, members
-from tile_compiler.dialects.pass_configs import ASCEND_PASS_CONFIG_KEYS, PASS_CONFIG_KEYS
+from tile_compiler.dialects.pass_configs import ASCEND_PASS_CONFIG_KEYS, PASS_CONFIG_KEYS, option_key
 from tile_compiler.evaluate.context import Context
 from tile_compiler.evaluate.values import AUTOTUNE, COMPILE, JIT, LOWER, DTypeName, Native, NativeModule, Unknown
 from tile_compiler.findings import Mistake, Refusal
@@ -75,7 +75,7 @@ class TileLang(Complete):
         super().__init__(
             "tilelang",
             {**markers, **_MATH, "DataType": _DATA_TYPE, "PassConfigKey": _pass_config_key(family)},
-            _TILELANG_OTHERS.split(),
+            (*_TILELANG_OTHERS.split(), *_TILELANG_MODULES.split(), "Layout", "Fragment", "dtypes"),
         )
         self.family, self.find = family, find
 
@@ -88,21 +88,26 @@ class TileLang(Complete):
             return NativeModule.attribute(self, context, name)
         return super().attribute(context, name)
 
-    def missing(self, context: Context, name: str) -> object:
+    def former(self, context: Context, name: str) -> object:
+        return self.find(f"tilelang.{name}") if name == "intrinsics" else super().former(context, name)
+
+    def missing(self, name: str) -> Mistake:
         entry = find_entry(name)
         if entry and entry.dialects:
             message = f"`tilelang` has no `{name}`. It is in `tilelang.language`: write `T.{name}`."
-            raise Mistake("unknown-api", message, any_size=True)
-        return super().missing(context, name)
+            return Mistake("unknown-api", message, any_size=True)
+        return super().missing(name)
 
-    def exports(self, name: str) -> bool:
-        return super().exports(name) or name in (*_TILELANG_MODULES.split(), "Layout", "Fragment")
+
+class PassConfigKey(Complete):
+    def former(self, context: Context, name: str) -> object:
+        return option_key(name)
 
 
 def _pass_config_key(family: Family) -> NativeModule:
     if family == "ascend-a2":
         return NativeModule("PassConfigKey", PASS_CONFIG_KEYS | ASCEND_PASS_CONFIG_KEYS)
-    return Complete("PassConfigKey", PASS_CONFIG_KEYS)
+    return PassConfigKey("PassConfigKey", PASS_CONFIG_KEYS)
 
 
 def _over_language(extra: Mapping[str, object]) -> Mapping[str, object]:

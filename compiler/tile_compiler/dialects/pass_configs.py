@@ -38,8 +38,13 @@ _IRREGULAR = {
 _ASCEND = "ascend_auto_sync ascend_memory_planning ascend_auto_cv_combine"
 
 
+def option_key(member: str) -> str:
+    """The key of a member whose name follows the usual pattern."""
+    return "tl." + member.removeprefix("TL_").lower()
+
+
 def _keys(options: str) -> dict[str, str]:
-    return {f"TL_{option.upper()}": f"tl.{option}" for option in options.split()}
+    return {f"TL_{option.upper()}": option_key(option) for option in options.split()}
 
 
 PASS_CONFIG_KEYS = _keys(_REGULAR) | _IRREGULAR

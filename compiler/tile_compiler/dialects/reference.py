@@ -3,9 +3,10 @@
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from tile_compiler.dialects.definition import Function, Verbatim
+from tile_compiler.dialects.definition import Function
 from tile_compiler.dialects.library import LIBRARY
 from tile_compiler.dialects.namespaces import find_entry
+from tile_compiler.dialects.signatures import Verbatim
 from tile_compiler.evaluate.signature import Signature
 from tile_compiler.evaluate.values import DTypeName, Marker, Native, NativeModule
 from tile_compiler.ir.dtypes import DType

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from tile_compiler.dialects.arguments import Parameter, Size, plain, to_int
-from tile_compiler.dialects.definition import Definition, Function, Table, method, parse_signature
+from tile_compiler.dialects.definition import Definition, Function, Table, method
 from tile_compiler.dialects.dtype_names import to_dtype
 from tile_compiler.dialects.language.instructions import instruction, unmarked
 from tile_compiler.dialects.language.launch import current_launch
 from tile_compiler.dialects.layout_values import unrecorded
 from tile_compiler.dialects.namespaces import members
+from tile_compiler.dialects.signatures import parse_signature
 from tile_compiler.evaluate.context import Context
 from tile_compiler.evaluate.values import NativeObject
 from tile_compiler.findings import Refusal
@@ -141,11 +142,7 @@ def _sizes(name: str, bits: int, rows: int, columns: int, chunk: int) -> dict[st
 
 def _constructor(name: str, parameters: str) -> Callable[..., Emitter]:
     def construct(context: Context, **arguments: object) -> Emitter:
-        texts = {key: str(text) for key, text in parse_signature(parameters).defaults.items()}
-        defaults = {
-            key: int(text) if text.isdigit() else _LITERALS.get(text, text.strip("'")) for key, text in texts.items()
-        }
-        fields = defaults | arguments
+        fields = {**parse_signature(parameters).defaults, **arguments}
         rows, columns, chunk = (
             to_int(fields.get(key, 16), Parameter(context, name, key))
             for key in ("warp_row_tiles", "warp_col_tiles", "chunk")
@@ -159,7 +156,6 @@ def _constructor(name: str, parameters: str) -> Callable[..., Emitter]:
     return construct
 
 
-_LITERALS = {"True": True, "False": False, "None": None}
 _DTYPES = "a_dtype='float16', b_dtype='float16', accum_dtype='float16'"
 _WARPS = "block_row_warps=2, block_col_warps=2, warp_row_tiles=8, warp_col_tiles=8"
 _DENSE = f"{_DTYPES}, a_transposed=False, b_transposed=False, {_WARPS}, chunk=16, reduce_k=1, num_elems_per_byte=1"

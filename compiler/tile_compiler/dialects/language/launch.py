@@ -84,6 +84,7 @@ def _trimmed(extents: Shape) -> Shape:
         "prelude": "cuda rocm metal cpu",
         "cluster_dims": "cuda",
         "name": "cuda",
+        "cpu_num_threads": "cpu",
     },
 )
 def Kernel(
@@ -93,6 +94,7 @@ def Kernel(
     prelude: str | None = None,
     cluster_dims: Shape | None = None,
     name: str | None = None,
+    cpu_num_threads: object = None,
 ) -> KernelLaunch:
     """Launches a grid of blocks, each of `threads` threads (128 by default). `as` gives the block's position."""
     threads = threads or (index(DEFAULT_THREADS),)

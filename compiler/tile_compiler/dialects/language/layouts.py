@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from tile_compiler.dialects.arguments import Parameter, Shape, Size, plain, to_operand
-from tile_compiler.dialects.definition import Table, parse_signature
+from tile_compiler.dialects.definition import Table
 from tile_compiler.dialects.layout_values import LayoutValue, index_layout, layout_variables, traced, unrecorded
+from tile_compiler.dialects.signatures import parse_signature
 from tile_compiler.evaluate.context import Context
 from tile_compiler.findings import Mistake, Refusal
 from tile_compiler.ir.arith import binary, counter
@@ -71,16 +72,13 @@ def PartialFragment(
 
 def _named(name: str, parameters: str) -> Callable[..., LayoutValue]:
     signature = parse_signature(parameters)
-    defaults = {
-        key: {"True": True, "False": False, "None": None}.get(str(text)) for key, text in signature.defaults.items()
-    }
 
     def make(context: Context, **arguments: object) -> LayoutValue:
         subject = next(iter(signature.positional), "shape")
         if subject == "shape":
             return unrecorded(name, ())
         buffer = region_of(to_operand(arguments.pop(subject), Parameter(context, name, subject))).buffer
-        return LayoutValue(NamedLayout(name, buffer.shape, buffer.dtype, defaults | arguments))
+        return LayoutValue(NamedLayout(name, buffer.shape, buffer.dtype, {**signature.defaults, **arguments}))
 
     return make
 
