@@ -4,6 +4,7 @@ For each launch: `forms/` turn its statements into thread-level code over flat b
 blocks, pack shared memory, place barriers and tidy up, and `emit/` writes the result.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from tile_compiler.analysis.sites import survey
@@ -37,6 +38,13 @@ def generate(facts: Facts) -> Generated:
 
 def lower_to_threads(facts: Facts) -> Program:
     return _Builder(facts).program()
+
+
+def _hopper() -> Callable[[Lowering, Launch], Launch]:
+    """Imported on first use, which also registers its forms: other targets never pay for it."""
+    from tile_compiler.cuda.hopper.compile import finish
+
+    return finish
 
 
 class _Builder:
@@ -92,19 +100,22 @@ class _Builder:
         lowering = Lowering(facts, launch, layouts, memory, self.records._replace(cache={}), thread, dict(values))
         for condition in assumed:
             lowering = lowering.under(condition)
+        finish = _hopper() if facts.kernel.target.sm == 90 else None
         (lowered,) = lowering.statement(launch)
+        facts.checkpoint()
         assert isinstance(lowered, Launch)
+        accesses, divergent = Accesses(), self.records.divergent
+        arena = pack(lowered.body, memory, accesses, divergent)
+        lowered = replace(lowered, body=synchronise(lowered, arena.offsets, accesses, divergent))
+        lowered = finish(lowering, lowered) if finish else lowered
+        facts.checkpoint()
         for note in annotations:
             if isinstance(note, BlockSwizzle):
                 lowered = reorder_blocks(lowered, note)
             elif isinstance(note, Hint) and note.function == "annotate_min_blocks_per_sm":
                 lowered = replace(lowered, options={**lowered.options, "min_blocks": note.arguments[0].lo})
-        accesses = Accesses()
-        arena = pack(lowered.body, memory, accesses, self.records.divergent)
         tidy = Tidy(accesses)
-        lowered = replace(
-            lowered, body=tidy.block(synchronise(lowered, arena.offsets, accesses, self.records.divergent))
-        )
+        lowered = replace(lowered, body=tidy.block(lowered.body))
         self.offsets.update(arena.offsets)
         self.shared_bytes.append(lowering.bound(arena.bytes))
         for flat, offset in arena.offsets.items():

@@ -40,7 +40,7 @@ _FORMS: dict[type, list[Form[Any]]] = {}
 _NOTHING: Mapping[Any, Any] = MappingProxyType({})
 
 
-def form(*kinds: type[S]) -> Callable[[Form[S]], Form[S]]:
+def form(*kinds: type[Stmt]) -> Callable[[Form[S]], Form[S]]:
     """Registers a way to lower a class of statement. It gives thread-level code, or None to decline.
 
     Forms for a subclass are tried first, and among those for one class the latest.
@@ -199,6 +199,9 @@ class Lowering(NamedTuple):
             case Call(operands=(Address() as address, *_)) if node.name.startswith("atomic_"):
                 guard = self.locate(address.buffer, address.indices).guard
                 return select(guard, rebuild(node, tuple(map(visit, node.operands))), cast(0, node.dtype))
+            case Call(name="load_words", operands=(Address() as address, wanted)):
+                guard = self.locate(address.buffer, address.indices).guard
+                return rebuild(node, (visit(address), all_of((visit(wanted), guard))))
         return rebuild(node, tuple(map(visit, node.operands)))
 
     def _when(self, condition: Expr, node: Expr) -> Expr:

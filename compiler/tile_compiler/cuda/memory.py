@@ -25,7 +25,9 @@ class Memory:
         self.alignments = {storage: order.alignment for storage, order in layouts.memory.items()}
         """In bytes, of a shared buffer and of each of its stages."""
         self.pinned: set[Buffer] = set()
-        """Shared buffers that may be in use after the last statement that names them. None is reused."""
+        """Shared buffers that may be in use after the last statement that names them."""
+        self.early: set[Buffer] = set()
+        """Likewise for those that may be in use before the first."""
         self.safe_values: dict[Buffer, Expr] = {}
         self.slots: dict[tuple[Layout, tuple[Expr, ...]], Expr] = {}
         """Most loops share a few layouts and their counters, so most slots are already here."""

@@ -70,7 +70,9 @@ class _Planner:
         loop, survey = self.loop, self.survey
         if any(map(self._holds, survey.jumps)) or survey.contexts[loop].parallel:
             return None
-        lets, condition, body = (), TRUE, loop.body
+        lets: Block = ()
+        condition: Expr = TRUE
+        body = loop.body
         *front, last = loop.body or (loop,)
         if isinstance(last, If) and not last.otherwise and loop.stages > 1 and all(isinstance(s, Let) for s in front):
             lets, condition, body = tuple(front), last.condition, last.then

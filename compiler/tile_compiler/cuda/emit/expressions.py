@@ -64,6 +64,8 @@ class Printer(CPrinter):
         self.types: set[str] = set()
         self.punned: set[Buffer] = set()
         """Storages that are accessed through a wider type, and so must be aligned for it."""
+        self.state: dict[str, str] = {}
+        """The types of the variables that the current kernel must declare for its intrinsics, by name."""
 
     def type_name(self, dtype: DType) -> str:
         if dtype.lanes > 1:
@@ -189,6 +191,7 @@ class Printer(CPrinter):
         return f"*({type_name}*)&{self.element(buffer, position)}"
 
     def address(self, node: Address) -> Piece:
+        self.punned.add(node.buffer.storage)
         return f"&{self.element(node.buffer, node.indices[0])}", UNARY
 
     def load(self, node: Load) -> Piece:

@@ -1,21 +1,23 @@
 """The CUDA statement for each instruction. Register another with `@spell.register`."""
 
+from collections.abc import Callable
 from functools import singledispatch
 
 from tile_compiler.c_text import UNARY, string
 from tile_compiler.cuda.emit.expressions import Printer
-from tile_compiler.cuda.emit.intrinsics import atomic, lane_mask, ordered, volatile_word
+from tile_compiler.cuda.emit.intrinsics import atomic, generator_state, lane_mask, ordered, volatile_word
 from tile_compiler.cuda.instructions import AsyncCopy, LoadMatrix, Mma, Report
 from tile_compiler.findings import Refusal
 from tile_compiler.ir.arith import cast, negate
 from tile_compiler.ir.buffers import Region
 from tile_compiler.ir.dtypes import FLOAT64, INT64, UINT64
-from tile_compiler.ir.expr import TRUE, Address, constant
+from tile_compiler.ir.expr import TRUE, Address, Expr, Text, constant
 from tile_compiler.ir.statements import Evaluate, Jump, Op, Stmt, Store
 from tile_compiler.ops.async_group import CommitGroup, WaitGroup
 from tile_compiler.ops.atomic import Atomic
 from tile_compiler.ops.barrier import Barrier
 from tile_compiler.ops.debug import Assert
+from tile_compiler.ops.intrinsic import Intrinsic
 
 PTX_TYPES = {
     "float16": "f16",
@@ -71,11 +73,11 @@ def asm(instruction: str, inputs: str = "") -> str:
     )
 
 
-def _registers(first: int, count: int) -> str:
+def registers(first: int, count: int) -> str:
     return "{" + ", ".join(f"%{first + number}" for number in range(count)) + "}"
 
 
-def _bindings(constraint: str, array: str, count: int) -> str:
+def bindings(constraint: str, array: str, count: int) -> str:
     return ", ".join(f'"{constraint}"({array}[{number}])' for number in range(count))
 
 
@@ -108,9 +110,7 @@ def _barrier(stmt: Barrier, printer: Printer) -> str:
     action = "bar.sync" if stmt.waits else "bar.arrive"
     if all(constant(part) is not None for part in operands):
         return asm(f"{action} {', '.join(str(part.lo) for part in operands)}")
-    return asm(
-        f"{action} {_registers(0, len(operands))[1:-1]}", ", ".join(f'"r"({printer.exact(p)})' for p in operands)
-    )
+    return asm(f"{action} {registers(0, len(operands))[1:-1]}", ", ".join(f'"r"({printer.exact(p)})' for p in operands))
 
 
 @spell.register
@@ -121,7 +121,7 @@ def _commit(stmt: CommitGroup, printer: Printer) -> str:
 @spell.register
 def _wait(stmt: WaitGroup, printer: Printer) -> str:
     # The count is an immediate. Where it is known only at run time, waiting for more is always right.
-    return asm(f"{_GROUPS[stmt.unit].format('wait')} {max(0, stmt.pending.lo)}")
+    return asm(f"{_GROUPS[stmt.unit].format('wait')}{'.read' * (stmt.unit == 'tma_store')} {max(0, stmt.pending.lo)}")
 
 
 @spell.register
@@ -146,8 +146,8 @@ def _load_matrix(stmt: LoadMatrix, printer: Printer) -> str:
     definition = f"""
 __device__ void {name}(void* to, const void* row) {{
   unsigned* r = (unsigned*)to;
-  asm volatile("ldmatrix.sync.aligned.m8n8.{form}.shared.b16 {_registers(0, count)}, [%{count}];"
-               : {_bindings("=r", "r", count)} : "r"(tile::shared_address(row)) : "memory");
+  asm volatile("ldmatrix.sync.aligned.m8n8.{form}.shared.b16 {registers(0, count)}, [%{count}];"
+               : {bindings("=r", "r", count)} : "r"(tile::shared_address(row)) : "memory");
 }}"""
     helper = printer.prelude.helper(name, definition)
     return f"{helper}({pointer(printer, stmt.destination)}, {pointer(printer, stmt.source)})"
@@ -161,15 +161,15 @@ def _mma(stmt: Mma, printer: Printer) -> str:
     in_c, in_a, in_b = (size_in_bytes(side) // word_bytes for side in (stmt.c, stmt.a, stmt.b))
     shape = f"m16n8k{2 * stmt.a.size.lo}"
     name = "_".join(("mma", shape, *dict.fromkeys((a, b)), c))
-    operands = _registers(0, in_c), _registers(in_c, in_a), _registers(in_c + in_a, in_b), _registers(0, in_c)
+    operands = registers(0, in_c), registers(in_c, in_a), registers(in_c + in_a, in_b), registers(0, in_c)
     definition = f"""
 __device__ void {name}(void* sum, const void* left, const void* right) {{
   {c_type}* c = ({c_type}*)sum;
   const {word} *a = (const {word}*)left, *b = (const {word}*)right;
   asm volatile("mma.sync.aligned.{shape}.row.col.{c}.{a}.{b}.{c} "
                "{", ".join(operands)};"
-               : {_bindings("+" + c_constraint, "c", in_c)}
-               : {_bindings(constraint, "a", in_a)}, {_bindings(constraint, "b", in_b)});
+               : {bindings("+" + c_constraint, "c", in_c)}
+               : {bindings(constraint, "a", in_a)}, {bindings(constraint, "b", in_b)});
 }}"""
     pointers = ", ".join(pointer(printer, side) for side in (stmt.c, stmt.a, stmt.b))
     return f"{printer.prelude.helper(name, definition)}({pointers})"
@@ -206,3 +206,45 @@ def _report(stmt: Report, printer: Printer) -> str:
         pattern += f"dtype={dtype} value=%{code}"
         operands.append(printer.text(cast(stmt.value, wide)))
     return f'printf("{pattern}\\n", {", ".join(operands)})'
+
+
+def _dot_product(printer: Printer, a: Expr, b: Expr, total: Expr) -> str:
+    left, right, at = (printer.text(address, UNARY) for address in (a, b, total))
+    return f"*(int*){at} = __dp4a(*(const int*){left}, *(const int*){right}, *(const int*){at})"
+
+
+def _store_words(printer: Printer, address: Expr, value: Expr, wanted: Expr) -> str:
+    store = f"*({printer.type_name(value.dtype)}*){printer.text(address, UNARY)} = {printer.text(value)}"
+    return store if wanted is TRUE else f"if ({printer.text(wanted)}) {store}"
+
+
+def _seed(printer: Printer, seed: Expr, sequence: Expr, offset: Expr, generator: Expr) -> str:
+    if not (isinstance(generator, Text) and "Philox" in generator.value):
+        raise Refusal("of the random number generators, only Philox is supported")
+    return printer.call(f"{generator_state(printer)}.seed", [cast(part, UINT64) for part in (seed, sequence, offset)])[
+        0
+    ]
+
+
+def _dependent_launch(action: str) -> Callable[[Printer], str]:
+    def spelling(printer: Printer) -> str:
+        if printer.target.sm < 90:
+            raise Refusal(f"{printer.target.name} has no dependent launch")
+        return asm(f"griddepcontrol.{action}")
+
+    return spelling
+
+
+CALLS: dict[str, Callable[..., str]] = {
+    "dp4a": _dot_product,
+    "rng_init": _seed,
+    "pdl_sync": _dependent_launch("wait"),
+    "pdl_trigger": _dependent_launch("launch_dependents"),
+    **{f"st{memory}{bits}": _store_words for memory in "gs" for bits in (32, 64, 128, 256)},
+}
+"""Each `Intrinsic` that stays as it is in thread-level code, from the printer and its arguments."""
+
+
+@spell.register
+def _intrinsic(stmt: Intrinsic, printer: Printer) -> str:
+    return CALLS[stmt.function](printer, *stmt.arguments)

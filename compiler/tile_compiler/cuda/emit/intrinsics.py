@@ -320,6 +320,18 @@ def _load_words(printer: Printer, node: Call) -> Piece:
     return f"{printer.text(predicate, OR)} ? {load} : {printer.text(Const(0, node.dtype), BITS)}", CHOICE
 
 
+def generator_state(printer: Printer) -> str:
+    printer.state["rng"] = printer.prelude.helper("philox")
+    return "rng"
+
+
+@_spells("rng_rand", "rng_rand_float")
+def _random(printer: Printer, node: Call) -> Piece:
+    if node.operands and node.dtype != FLOAT32:
+        raise Refusal(f"random {node.dtype} values are not supported")
+    return f"{generator_state(printer)}.{_word(node.operands[0]) if node.operands else 'bits'}()", PRIMARY
+
+
 @_spells("call_extern", "call_pure_extern")
 def _extern(printer: Printer, node: Call) -> Piece:
     function, operands = _word(node.operands[0]), node.operands[1:]

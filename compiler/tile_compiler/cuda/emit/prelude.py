@@ -98,6 +98,38 @@ template <typename Access> __device__ auto fenced(Access access) {
   __threadfence();
   return result;
 }""",
+    "philox": """
+// Philox 4x32-10, laid out as in cuRAND: number n of a sequence is word n % 4 of block n / 4.
+struct philox {
+  unsigned long long key, sequence, next;
+  unsigned block[4];
+  float spare;
+  bool has_spare;
+  __device__ void seed(unsigned long long seed, unsigned long long number, unsigned long long offset) {
+    key = seed, sequence = number, next = offset, has_spare = false;
+    refill();
+  }
+  __device__ void refill() {
+    unsigned a = next >> 2, b = next >> 34, c = sequence, d = sequence >> 32, k0 = key, k1 = key >> 32;
+    for (int round = 0; round < 10; ++round, k0 += 0x9e3779b9u, k1 += 0xbb67ae85u) {
+      const unsigned long long p = 0xd2511f53ull * a, q = 0xcd9e8d57ull * c;
+      a = q >> 32 ^ b ^ k0, b = q, c = p >> 32 ^ d ^ k1, d = p;
+    }
+    block[0] = a, block[1] = b, block[2] = c, block[3] = d;
+  }
+  __device__ unsigned bits() {
+    const unsigned word = next & 2 ? (next & 1 ? block[3] : block[2]) : (next & 1 ? block[1] : block[0]);
+    if (++next % 4 == 0) refill();
+    return word;
+  }
+  __device__ float uniform() { return bits() * 0x1p-32f + 0x1p-33f; }
+  __device__ float normal() {
+    if (!(has_spare = !has_spare)) return spare;
+    const float radius = sqrtf(-2.0f * logf(uniform())), angle = 6.2831855f * uniform();
+    spare = radius * __cosf(angle);
+    return radius * __sinf(angle);
+  }
+};""",
     "sync_grid": """
 // Needs a cooperative launch. The first block's share makes each round flip the counter's top bit.
 __device__ unsigned grid_arrivals;

@@ -18,7 +18,7 @@ from tile_compiler.ops.barrier import Barrier
 from tile_compiler.source import Origin
 
 _VECTOR_TYPES = (f"{kind}{lanes}" for kind in ("float", "half", "int", "uint") for lanes in ("", 2, 4))
-_BUILTINS = ("threadIdx", "blockIdx", "blockDim", "gridDim", "warpSize", "arena", "TL_DEVICE")
+_BUILTINS = ("threadIdx", "blockIdx", "blockDim", "gridDim", "warpSize", "arena", "rng", "TL_DEVICE")
 _RESERVED = CALLED | {*WORDS.values(), *_VECTOR_TYPES, *_BUILTINS}
 
 
@@ -65,6 +65,7 @@ class _Function:
             for var, axis in zip(variables, "xyz", strict=False):
                 if var in self.program.used:
                     self._line(f"const {self._declare(var)} = {source}.{axis};", origin)
+        top, self.printer.state = len(self.lines), {}
         self._block(launch.body)
         self.lines.append(Line("}", origin))
         for number, buffer in self.arrays:
@@ -72,6 +73,7 @@ class _Function:
                 text, place = self.lines[number]
                 code = text.lstrip()
                 self.lines[number] = Line(f"{text.removesuffix(code)}alignas(16) {code}", place)
+        self.lines[top:top] = [Line(f"  {kind} {variable};", origin) for variable, kind in self.printer.state.items()]
         maps = self.program.tensor_maps
         params = tuple(maps.get(item, item) if isinstance(item, Var) else item for item in inputs)
         cooperative = any(isinstance(stmt, Barrier) and stmt.group == "grid" for stmt in statements(launch.body))
@@ -129,7 +131,8 @@ class _Function:
                 self._line(f"while ({text(stmt.condition)}) {{", origin)
                 self._nested(stmt.body)
             case _:
-                for line in f"{spell(stmt, self.printer)};".split("\n"):
+                code = spell(stmt, self.printer)
+                for line in (code if code.endswith("\n}") else f"{code};").split("\n"):
                     self._line(line, origin)
                 return
         self._line("}", origin)

@@ -25,7 +25,7 @@ class Steps(NamedTuple):
     """One thread's share of a loop, as steps of some neighbouring iterations each."""
 
     step: Var
-    count: Expr
+    extent: Expr
     lane: Var
     values: tuple[Expr, ...]
     active: Expr
@@ -70,10 +70,10 @@ def spread(lowering: Lowering, plan: LoopPlan) -> Block:
     if lanes > 1 or lowering.prefetching:
         body = (For(origin, steps.lane, index(lanes), body, "vectorized"),)
     code = inside.block(when(origin, steps.active, body))
-    count = constant(steps.count)
+    count = constant(steps.extent)
     if count != 1:
         unroll = count is not None and (Scope.FRAGMENT in scopes or count <= _MAX_UNROLLED)
-        code = (For(origin, steps.step, lowering.value(steps.count), code, "unroll" if unroll else "serial"),)
+        code = (For(origin, steps.step, lowering.value(steps.extent), code, "unroll" if unroll else "serial"),)
     if count is not None:
         each = count * lanes
         lowering.note(origin, f"{each} iteration{'s' * (each != 1)} in each of {layout.thread_count} threads")

@@ -19,6 +19,7 @@ from tile_compiler.ops.barrier import Barrier
 from tile_compiler.ops.copy import Copy
 from tile_compiler.ops.debug import Assert, Print
 from tile_compiler.ops.fill import Fill
+from tile_compiler.ops.mbarrier import MBarrier
 
 
 @form(Stmt)
@@ -46,8 +47,8 @@ def _in_vectors(stmt: Stmt) -> Stmt:
     """The loops of a copy that one thread makes, which must be unrolled to index its registers."""
     if not isinstance(stmt, For):
         return stmt
-    kind = "unroll" if isinstance(stmt.body[0], For) else "vectorized"
-    return replace(stmt, body=tuple(map(_in_vectors, stmt.body)), kind=kind)
+    nested = isinstance(stmt.body[0], For)
+    return replace(stmt, body=tuple(map(_in_vectors, stmt.body)), kind="unroll" if nested else "vectorized")
 
 
 @form(Copy)
@@ -61,7 +62,7 @@ def _asynchronous_copy(lowering: Lowering, copy: Copy) -> Block | None:
     return Unit(copy.origin, code, "at wait"), CommitGroup(copy.origin)
 
 
-@form(Instruction, Evaluate, Jump, Barrier, CommitGroup, WaitGroup, Assert)
+@form(Instruction, Evaluate, Jump, Barrier, CommitGroup, WaitGroup, Assert, MBarrier)
 def _as_it_is(lowering: Lowering, stmt: Stmt) -> Block:
     fields = {
         name: lowering.value(value) if isinstance(value, Expr) else lowering.region(value)
@@ -124,8 +125,8 @@ def _for(lowering: Lowering, loop: For) -> Block:
     body = (lowering.under(binary("lt", loop.var, loop.extent)) if extent.lo <= loop.var.hi else lowering).block(
         loop.body
     )
-    kind = "unroll" if loop.kind in ("unroll", "vectorized") and extent.lo == extent.hi else "serial"
-    return (*before, For(loop.origin, loop.var, extent, body, kind, options=loop.options))
+    unroll = loop.kind in ("unroll", "vectorized") and extent.lo == extent.hi
+    return (*before, For(loop.origin, loop.var, extent, body, "unroll" if unroll else "serial", options=loop.options))
 
 
 def atomic_widths(lowering: Lowering, update: Atomic) -> tuple[int, ...]:

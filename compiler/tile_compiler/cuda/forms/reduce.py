@@ -1,19 +1,22 @@
-"""Reductions and reducers: each thread folds what it holds, then shuffles and shared memory join the threads."""
+"""Reductions and reducers: each thread folds what it holds, and then the threads combine their results."""
 
 from collections.abc import Callable, Sequence
-from math import gcd, prod
+from math import gcd
 
+from tile_compiler.analysis.dependence import dependence
 from tile_compiler.analysis.sites import survey
 from tile_compiler.cuda.context import Lowering, form, repeat, when
+from tile_compiler.cuda.forms.collectives import Combine, Team, all_reduce, team_of, thread_number
 from tile_compiler.cuda.instructions import Unit
 from tile_compiler.cuda.memory import IN_REGISTERS
 from tile_compiler.facts import Facts
 from tile_compiler.findings import Refusal
-from tile_compiler.ir.arith import all_of, any_of, binary, cast, negate, select
+from tile_compiler.ir.arith import all_of, any_of, cast, negate, product, select
 from tile_compiler.ir.buffers import Buffer, Scope
-from tile_compiler.ir.expr import ZERO, Const, Expr, Index, Load, index, linear
+from tile_compiler.ir.expr import ZERO, Const, Expr, Load
 from tile_compiler.ir.statements import Allocate, Block, Store
 from tile_compiler.layout.algebra import Layout, placed
+from tile_compiler.ops.all_reduce import AllReduce
 from tile_compiler.ops.combine import Combiner, combine, identity
 from tile_compiler.ops.fill import Fill
 from tile_compiler.ops.reduce import Reduce
@@ -21,107 +24,6 @@ from tile_compiler.ops.reducer import DeclareReducer, FinalizeReducer, ReducerIn
 from tile_compiler.ops.scalars import scalar_call
 from tile_compiler.source import Origin
 from tile_compiler.targets import WARP
-
-Combine = Callable[[Expr, Expr], Expr]
-Digits = Sequence[tuple[int, int]]
-"""Of the thread index, as `(place, extent)`."""
-
-_MIN_WORKSPACE_BYTES = 1024
-_ALL_LANES = index(0xFFFFFFFF)
-
-
-def shuffle(name: str, value: Expr, lane: Index) -> Expr:
-    return scalar_call(name, (value, index(lane), index(WARP), _ALL_LANES))
-
-
-def lanes_together(lowering: Lowering, threads: range) -> int:
-    """The largest power of two such that these threads come in aligned groups of that many lanes of whole warps."""
-    extents = [extent.lo for extent in lowering.launch.threads]
-    if threads.start % WARP or (threads.stop % WARP and threads.stop != extents[0]):
-        return 1
-    return gcd(WARP, len(threads)) if len(threads) == extents[0] or extents[0] % WARP == 0 or len(extents) == 1 else 1
-
-
-def all_reduce(
-    lowering: Lowering, origin: Origin, values: Buffer, across: Digits, holders: range, threads: range, join: Combine
-) -> Block:
-    """Among the `holders` that differ only in the digits `across`, gives each the combination of their `values`.
-
-    All of `threads` run the code, which is over flat buffers. Every holder gets the same bits.
-    """
-    count, together = values.shape[0].lo, lanes_together(lowering, threads)
-    together = gcd(together, holders.start)
-    shuffled: list[tuple[int, int]] = []
-    apart: list[tuple[int, int]] = []
-    for place, extent in sorted(across):
-        near = gcd(extent, together // place) if together % place == 0 else 1
-        shuffled += [(place, near)] * (near > 1)
-        apart += [(place * near, extent // near)] * (extent > near)
-
-    def butterfly(slot: Expr) -> Block:
-        own = Load(values, (slot,))
-        distances = [place << bit for place, extent in shuffled for bit in range(extent.bit_length() - 1)]
-        return tuple(Store(origin, values, (slot,), join(own, shuffle("shfl_xor", own, far))) for far in distances)
-
-    code = repeat(origin, "i", count, butterfly) if shuffled else ()
-    steps = [f"{sum(n.bit_length() - 1 for _, n in shuffled)} shuffles"] * bool(shuffled)
-    steps += [f"{prod(n for _, n in apart)} values through shared memory"] * bool(apart)
-    lowering.note(origin, f"across threads by {', then '.join(steps)}" if steps else "within each thread")
-    if not apart:
-        return code
-    return code + _through_shared(lowering, origin, values, sorted(across), shuffled, apart, holders, join)
-
-
-def _number(thread: Expr, digits: Digits) -> Expr:
-    parts, scale = [], 1
-    for place, extent in digits:
-        parts.append((thread // place % extent, scale))
-        scale *= extent
-    return linear(parts)
-
-
-def _through_shared(
-    lowering: Lowering,
-    origin: Origin,
-    values: Buffer,
-    across: Digits,
-    shuffled: Digits,
-    apart: Digits,
-    holders: range,
-    join: Combine,
-) -> Block:
-    launch, thread = lowering.launch, lowering.thread - holders.start
-    edges = [1, *(edge for place, extent in across for edge in (place, place * extent)), len(holders)]
-    kept = [(low, high // low) for low, high in zip(edges[::2], edges[1::2], strict=True) if high > low]
-    group, groups = _number(thread, kept), prod(extent for _, extent in kept)
-    for var, extent in zip(launch.thread_vars[1:], launch.threads[1:], strict=False):
-        group, groups = group + var * groups, groups * extent.lo
-    peers, count, dtype = prod(extent for _, extent in apart), values.shape[0].lo, values.dtype
-    room = max(len(holders), _MIN_WORKSPACE_BYTES * 8 // dtype.storage_bits) // (groups * peers)
-    batch = next(size for size in range(max(1, min(room, count)), 0, -1) if count % size == 0)
-    shared = lowering.memory.temporary("workspace", batch * groups * peers, dtype, origin, Scope.SHARED)
-    holds = all_of((binary("le", 0, thread), binary("lt", thread, len(holders))))
-
-    def one_round(turn: Expr) -> Block:
-        def put(i: Expr) -> Block:
-            at = (i * groups + group) * peers + _number(thread, apart)
-            return (Store(origin, shared, (at,), Load(values, (turn * batch + i,))),)
-
-        def take(i: Expr) -> Block:
-            own, first = Load(values, (turn * batch + i,)), (i * groups + group) * peers
-
-            def add(peer: Expr) -> Block:
-                return (Store(origin, values, own.indices, join(own, Load(shared, (first + peer + 1,)))),)
-
-            return Store(origin, values, own.indices, Load(shared, (first,))), *repeat(origin, "r", peers - 1, add)
-
-        speaks = all_of((holds, binary("eq", _number(thread, shuffled), 0)))
-        return (
-            Unit(origin, when(origin, speaks, repeat(origin, "i", batch, put))),
-            Unit(origin, when(origin, holds, repeat(origin, "i", batch, take))),
-        )
-
-    return Allocate(origin, shared), *repeat(origin, "turn", count // batch, one_round)
 
 
 def _joiner(op: Reduce) -> Combine:
@@ -163,13 +65,12 @@ def _reduce(lowering: Lowering, op: Reduce) -> Block | None:
         runs = all_of((layout.includes(thread), *([layout.is_first_copy(thread)] * once)))
         return (Unit(origin, when(origin, runs, repeat(origin, "i", layout.slot_count, body))),)
 
-    holders, threads = plan.source.thread_range, lowering.layouts.threads[op]
-    joined = all_reduce(lowering, origin, partial, plan.across, holders, threads, join)
+    team = team_of(lowering, plan.source.thread_range, lowering.layouts.threads[op])
     return (
         Allocate(origin, partial),
         *repeat(origin, "i", plan.partial.slot_count, lambda i: [Store(origin, partial, (i,), op.initial)]),
         *lowering.block(each(plan.source, fold)),
-        *(lowering.block(joined) if op.nan_propagate else joined),
+        *all_reduce(lowering, origin, partial, plan.across, team, join),
         *lowering.block(each(plan.destination, deliver, once=lowering.scope(out) not in IN_REGISTERS)),
     )
 
@@ -194,12 +95,10 @@ def _finalize(lowering: Lowering, op: FinalizeReducer) -> Block:
         return negate(all_of((layout.includes(thread), layout.inside(layout.coordinates(thread, slot)))))
 
     across = [(place, digit.extent) for place, digit in placed(layout.threads) if not digit.stride]
-    registers = lowering.memory.flat(storage)
+    registers, team = lowering.memory.flat(storage), team_of(lowering, layout.thread_range, threads)
     return (
         *_reset(lowering, op.origin, storage, op.kind, unused),
-        *all_reduce(
-            lowering, op.origin, registers, across, layout.thread_range, threads, lambda a, b: combine(op.kind, a, b)
-        ),
+        *all_reduce(lowering, op.origin, registers, across, team, lambda a, b: combine(op.kind, a, b)),
         *lowering.block(lowering.layouts.expansions[op]),
     )
 
@@ -219,3 +118,30 @@ def _seed(lowering: Lowering, op: Fill | ReducerInit) -> Block | None:
         raise Refusal(f"`{op.name}` of part of a reducer is not supported")
     later = negate(lowering.layouts.fragments[storage].layout.is_first_copy(lowering.thread))
     return *lowering.block(lowering.layouts.expansions[op]), *_reset(lowering, op.origin, storage, how, lambda _: later)
+
+
+@form(AllReduce)
+def _over_threads(lowering: Lowering, op: AllReduce) -> Block:
+    launch, origin, dtype = lowering.launch, op.origin, op.value.dtype
+    context = lowering.facts.of(survey).contexts.get(op)
+    if (
+        not set(op.threads) <= set(launch.thread_vars)
+        or not context
+        or not lowering.facts.of(dependence).converged(context)
+    ):
+        raise Refusal(f"`{op.name}` is supported only over thread indices, where the whole block runs it")
+    size = product(launch.threads).lo
+    across = [
+        (product(launch.threads[:axis]).lo, launch.threads[axis].lo)
+        for axis, var in enumerate(launch.thread_vars)
+        if var in op.threads
+    ]
+    total = Load(lowering.memory.temporary("total", 1, dtype, origin, Scope.VAR), (ZERO,))
+    own = Store(origin, total.buffer, total.indices, select(op.condition, op.value, identity(op.kind, dtype)))
+    team = Team(thread_number(launch), size, gcd(WARP, size))
+    return (
+        Allocate(origin, total.buffer),
+        *lowering.statement(own),
+        *all_reduce(lowering, origin, total.buffer, across, team, lambda a, b: combine(op.kind, a, b)),
+        *lowering.statement(Store(origin, op.buffer, op.indices, cast(total, op.buffer.dtype))),
+    )

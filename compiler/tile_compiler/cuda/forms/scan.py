@@ -1,7 +1,7 @@
 """`T.cumsum` and `T.cummax`: a warp walks each line, 32 elements at a time, or a thread does if there are many."""
 
 from tile_compiler.cuda.context import Lowering, form, repeat, when
-from tile_compiler.cuda.forms.reduce import lanes_together, shuffle
+from tile_compiler.cuda.forms.collectives import shuffle, team_of
 from tile_compiler.cuda.instructions import Unit
 from tile_compiler.ir.arith import binary, cast, ceildiv, product, select, unflatten
 from tile_compiler.ir.buffers import Region, Scope
@@ -20,7 +20,7 @@ def _by_warps(lowering: Lowering, op: Scan) -> Block | None:
     lines = product(extents)
     if (
         threads is None
-        or lanes_together(lowering, threads) != WARP
+        or team_of(lowering, threads, threads).lanes != WARP
         or not {op.src.buffer.scope, op.dst.buffer.scope} <= {Scope.SHARED, Scope.GLOBAL}
         or (lines.lo >= WARP and op.dim < kept[-1])  # Neighbouring threads then read neighbouring elements.
     ):

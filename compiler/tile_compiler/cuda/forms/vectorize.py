@@ -170,7 +170,8 @@ class _Lanes:
         """By storage: each write with the top-level statement that it is, or is under, and that one's condition."""
         found: dict[Buffer, list[tuple[Stmt, Write, Expr]]] = {}
         for top in block:
-            write, condition = top, TRUE
+            write = top
+            condition: Expr = TRUE
             if isinstance(top, If) and len(top.then) == 1 and not top.otherwise and body.invariant(top.condition):
                 write, condition = top.then[0], top.condition
             if isinstance(write, Store | Atomic) and write.value.dtype == write.buffer.dtype:
@@ -207,7 +208,8 @@ class _Lanes:
 
     def _direct(self, lowering: Lowering, write: Write, body: _Body) -> Block | None:
         """A write that takes no arithmetic."""
-        value, mask = write.value, TRUE
+        value = write.value
+        mask: Expr = TRUE
         if isinstance(value, Select) and is_zero(value.otherwise) and body.settled(value.condition):
             checks = across_lanes(value.condition, self.lane)
             if checks and checks.everywhere is TRUE:

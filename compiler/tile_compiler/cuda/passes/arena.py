@@ -15,7 +15,7 @@ from tile_compiler.ir.expr import Expr, index
 from tile_compiler.ir.statements import Allocate, Block, For, If, While
 from tile_compiler.layout.memory import CHUNK_BYTES
 
-_ALWAYS = Lifetime(0, 1 << 60)
+_END = 1 << 60
 
 
 class Arena(NamedTuple):
@@ -64,10 +64,11 @@ class _Lifetimes:
 def pack(body: Block, memory: Memory, accesses: Accesses, divergent: Set[Expr]) -> Arena:
     lifetimes = _Lifetimes(body, accesses, divergent).found
     for storage, lifetime in lifetimes.items():
-        if storage.scope is Scope.BARRIER or storage.bytes is None:
-            lifetimes[storage] = _ALWAYS
-        elif memory.originals[storage] in memory.pinned:
-            lifetimes[storage] = lifetime._replace(last=_ALWAYS.last)
+        original, always = memory.originals[storage], storage.scope is Scope.BARRIER or storage.bytes is None
+        lifetimes[storage] = Lifetime(
+            0 if always or original in memory.early else lifetime.first,
+            _END if always or original in memory.pinned else lifetime.last,
+        )
     sizes = {storage: storage.bytes for storage in lifetimes if storage.bytes is not None}
     alignments = {storage: memory.alignment(memory.originals[storage]) for storage in lifetimes}
     offsets: dict[Buffer, int] = {}

@@ -203,7 +203,8 @@ class _Placer:
         jumps = any(isinstance(stmt, Jump) and stmt.kind != "return" for stmt in inner)
         # A tile op or a barrier in the loop is the author's word that all threads make the same trips.
         if not (self._uniform(control) and not (jumps and self._leaves_unevenly(loop.body))) and not any(
-            _waits_for_all(stmt) or (isinstance(stmt, Unit) and self._unit(stmt)) for stmt in inner
+            _waits_for_all(stmt) or (isinstance(stmt, Unit) and stmt.writes == "now" and self._unit(stmt))
+            for stmt in inner
         ):
             threads = None
         body, summary = self.block(loop.body, threads, own)
