@@ -45,7 +45,13 @@ _SHARED_SLACK = 1024
 _SMALL: dict[str, dict[str, int]] = {
     "elementwise": {"M": 128, "N": 128},
     "rms_norm": {"M": 16},
+    "softmax": {"M": 16},
     "gemv": {"N": 64},
+    "tk_topk_gate": {"num_tokens": 16},
+    "tk_sinkhorn": {"num_tokens": 16},
+    "tk_cast": {"num_tokens": 8},
+    "ragged_attention": {"heads": 1, "length": 300},
+    "ragged_matmul": {"M": 200},
     "gemm": {"M": 256, "N": 256, "K": 256},
     "gemm_fp8": {"M": 256, "N": 256, "K": 512},
     "splitk": {"M": 128, "N": 256, "K": 512},
@@ -92,13 +98,13 @@ def example_cases(jobs: int) -> list[Case]:
         return [case for cases in pool.map(_cases_in, wanted) for case in cases]
 
 
-def small_ladder() -> list[Case]:
-    return [rung_case(rung).changed(**_SMALL.get(rung.name, {})) for rung in LADDER]
+def _small_cases() -> list[Case]:
+    return [case.changed(**_SMALL.get(case.name, {})) for case in (*map(rung_case, LADDER), *_own_cases())]
 
 
 def _launch_once(name: str) -> None:
     """What the sanitizer watches."""
-    (case,) = (case for case in (*small_ladder(), *_own_cases()) if case.name == name)
+    (case,) = (case for case in _small_cases() if case.name == name)
     facts, generated, scalars, *_ = prepare(case)
     gpu = Gpu()
     with Loaded(gpu, generate(facts.kernel, scalars, {})) as loaded:
@@ -158,7 +164,7 @@ def _rows(parts: list[str], only: list[str], jobs: int) -> Iterator[tuple[str, M
     for row in compare_all([case for _, case in cases.values()], jobs):
         yield cases[row["name"]][0], row
     if "sanitizer" in parts:
-        runs = [(c.name, tool) for tool in ("racecheck", "memcheck") for c in chosen([*small_ladder(), *_own_cases()])]
+        runs = [(c.name, tool) for tool in ("racecheck", "memcheck") for c in chosen(_small_cases())]
         with ThreadPoolExecutor(jobs) as pool:
             yield from (("sanitizer", row) for row in pool.map(lambda run: _sanitize(*run), runs))
     if "shared" in parts:

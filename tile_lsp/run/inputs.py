@@ -64,8 +64,8 @@ def _in_role(generator: np.random.Generator, role: Role, shape: tuple[int, ...])
 
 def _repeated(period: Array, size: int) -> Array:
     data = np.empty(size, np.uint8)
-    whole = size // max(1, period.size) * period.size
-    data[:whole].reshape(-1, max(1, period.size))[:] = period
+    whole = size - size % period.size
+    data[:whole].reshape(-1, period.size)[:] = period
     data[whole:] = period[: size - whole]
     return data
 
@@ -84,7 +84,7 @@ def generate(
             tensors[tensor] = from_array(tensor, _in_role(generator, fitting, sizes_of(tensor.shape, scalars)), scalars)
         else:
             size, lane = bytes_of(tensor, scalars), tensor.dtype.with_lanes(1)
-            count = min(_PERIOD, size * 8 // lane.storage_bits)
+            count = min(_PERIOD, size * 8 // lane.storage_bits + 1)
             tensors[tensor] = _repeated(pack(_random(generator, lane, count, style), lane), size)
     return Arguments(scalars, tensors)
 

@@ -145,6 +145,13 @@ def signal_mbarrier(frame: Frame, barrier: Region, *, arrivals: int = 0, bytes: 
             phases.released[at] = phases.arriving[at]
 
 
+def arrive_once(frame: Frame, barrier: Region) -> None:
+    """As the tensor cores do when they have finished, on behalf of the first active thread."""
+    first = frame.where(frame.positions(THREAD) == frame.active.argmax(axis=THREAD, keepdims=True))
+    assert first
+    signal_mbarrier(first, barrier, arrivals=1)
+
+
 def wait_mbarrier(frame: Frame, barrier: Region, parity: Value) -> Waits:
     phases, positions = _chosen(frame, barrier)
     active, blocks = _threads(frame), np.arange(len(positions))[:, None]
@@ -170,8 +177,11 @@ def _init(op: InitBarriers, frame: Frame) -> None:
 
 @executes(MBarrier)
 def _mbarrier(op: MBarrier, frame: Frame) -> Waits | None:
-    if op.block or op.action == "tcgen05_mma_arrive":
-        raise frame.refusal(f"`{op.name}`" + (" on another block's barrier" if op.block else ""))
+    if op.block:
+        raise frame.refusal(f"`{op.name}` on another block's barrier")
+    if op.action == "tcgen05_mma_arrive":
+        arrive_once(frame, op.barrier)
+        return None
     value = evaluate(op.value, frame) if op.value else 0
     if op.action == "mbarrier_wait_parity":
         return wait_mbarrier(frame, op.barrier, value)

@@ -55,6 +55,7 @@ _MATH: dict[str, Callable[..., Value]] = {
     "pow_of_int": lambda x, n: x ** n.astype(x.dtype),
     "ldexp": lambda x, n: np.ldexp(x, n.astype(np.int32)),
 }
+_CUDA_VOTES = ("__any_sync", "__all_sync", "__ballot_sync", "__match_any_sync")
 _MODELS: dict[str, Model] = {}
 
 
@@ -87,8 +88,11 @@ def _call(call: Call, frame: Frame) -> Value:
 
 @models("call_extern", "call_pure_extern", "call_intrin")
 def _external(call: Call, frame: Frame) -> Value:
-    """Only C's own mathematical functions are known."""
+    """Only C's mathematical functions and CUDA's votes are known."""
     name = _text(call.operands[0])
+    if name in _CUDA_VOTES:
+        mask, value = call.operands[1:]
+        return _call(Call(name.removeprefix("__"), (value, mask), call.dtype, functional=False), frame)
     for known in (name, name.removesuffix("f"), name.removesuffix("f").removeprefix("f")):
         if known in _MATH and call.dtype.is_float:
             return _apply(known, call.operands[1:], call, frame)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tile_compiler.interpreter.access import load, store
+from tile_compiler.interpreter.barriers import arrive_once
 from tile_compiler.interpreter.control import executes, run_block
 from tile_compiler.interpreter.frame import THREAD, Frame, Waits
 from tile_compiler.interpreter.lanes import as_block
@@ -133,6 +134,8 @@ def _gemm(op: Gemm, frame: Frame) -> None:
         old = widen(matrix(keeping, op.c))
         total = total + (old if np.size(keep) == 1 else np.where(np.asarray(keep)[..., None], old, 0))
     write_tile(block, op.c, total)
+    if op.barrier:
+        arrive_once(frame, op.barrier)
 
 
 @executes(Reduce)
