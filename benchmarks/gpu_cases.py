@@ -81,7 +81,9 @@ class Prepared(NamedTuple):
 def first_compilations(path: str, request: Request) -> Iterator[tuple[KernelCall, int, Compilation]]:
     analysis = Workspace().analyse(path, request._replace(specialisations=1, autotune_configs=0))
     for function, (compilation, *_) in analysis.report.kernels:
-        call = call_of(SourceFile(analysis.path, analysis.text), function, compilation.specialisation)
+        call = call_of(
+            SourceFile(analysis.path, analysis.text), function, compilation.specialisation, request.arguments
+        )
         yield call, function.name_span.line, compilation
 
 
@@ -93,9 +95,8 @@ def prepare(case: Case) -> Prepared:
     if compilation.errors or not compilation.facts or not lowered.generated:
         raise RunFailed(compilation.errors[0].message if compilation.errors else f"not lowered: {lowered.reason}")
     kernel = compilation.facts.kernel
-    stated = {
-        v: int(call.arguments[v.name]) for v in free_variables(kernel) if call.arguments.get(v.name, "").isdigit()
-    }
+    known = {**{name: given.value for name, given in compilation.specialisation.arguments.items()}, **case.arguments}
+    stated = {v: int(known[v.name]) for v in free_variables(kernel) if known.get(v.name, "").isdigit()}
     scalars = choose_scalars(kernel, stated)
     arguments = {**{variable.name: repr(value) for variable, value in scalars.items()}, **call.arguments}
     return Prepared(
@@ -144,7 +145,7 @@ class _Worker:
         with self._step("the interpreter"):
             row["ours_to_interpreter"] = check_result(facts, rehearsal, lambda tensor, _: ours[tensor])[1:3]
         with self._step("TileLang's compiler"):
-            kernel = compile_kernel(call._asdict())
+            kernel = compile_kernel(call._replace(target=self._gpu.result().architecture)._asdict())
             exchange = Exchange(facts.kernel, rehearsal.arguments, cleanup.enter_context(tempfile.TemporaryDirectory()))
         with self._step("TileLang's kernel", fcntl.LOCK_SH):
             bound = Bound(kernel, exchange.params)

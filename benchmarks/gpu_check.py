@@ -2,7 +2,8 @@
 
     python -m benchmarks.gpu_check [PART ...] [--only NAME ...] [--jobs N] [--json FILE]
 
-The parts are `ladder`, `own`, `library`, `examples`, `sanitizer` and `shared`; only the last works without a GPU.
+The parts are `ladder`, `sm_89` (the ladder without Hopper's instructions), `own`, `library`, `examples`,
+`sanitizer` and `shared`. Only the last works without a GPU.
 It exits 1 if any result differs, any of our kernels faults, or the sanitizer complains.
 """
 
@@ -33,7 +34,7 @@ from tile_lsp.run.report import RunFailed
 from tile_lsp.workspace.analysis import Request
 from tile_lsp.workspace.files import may_hold_kernels
 
-PARTS = ("ladder", "own", "library", "examples", "sanitizer", "shared")
+PARTS = ("ladder", "sm_89", "own", "library", "examples", "sanitizer", "shared")
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
 _LARGEST_EXAMPLE_BYTES = 1 << 30
@@ -45,13 +46,13 @@ _SHARED_SLACK = 1024
 _SMALL: dict[str, dict[str, int]] = {
     "elementwise": {"M": 128, "N": 128},
     "rms_norm": {"M": 16},
-    "softmax": {"M": 16},
     "gemv": {"N": 64},
     "tk_topk_gate": {"num_tokens": 16},
     "tk_sinkhorn": {"num_tokens": 16},
     "tk_cast": {"num_tokens": 8},
     "ragged_attention": {"heads": 1, "length": 300},
     "ragged_matmul": {"M": 200},
+    "ragged_matmul_sm_80": {"M": 200},
     "gemm": {"M": 256, "N": 256, "K": 256},
     "gemm_fp8": {"M": 256, "N": 256, "K": 512},
     "splitk": {"M": 128, "N": 256, "K": 512},
@@ -70,6 +71,7 @@ def _own_cases() -> Iterator[Case]:
     """Sizes that no tile divides, and the arena that mixes two 4-bit types with float32."""
     matmul = Case("ragged_matmul", str(EXAMPLES / "matmul.py"), "matmul", {}).changed(M=1000, N=520, K=328)
     yield matmul
+    yield matmul._replace(name="ragged_matmul_sm_80", target="sm_80")
     yield matmul.changed(M=77, N=131, K=45)._replace(name="odd_matmul")
     yield Case("ragged_attention", str(EXAMPLES / "attention.py"), "attention", {})
     yield Case("ragged_layer_norm", str(EXAMPLES / "layer_norm.py"), "layer_norm", {})
@@ -156,6 +158,7 @@ def _rows(parts: list[str], only: list[str], jobs: int) -> Iterator[tuple[str, M
 
     sources = {
         "ladder": lambda: map(rung_case, LADDER),
+        "sm_89": lambda: (rung_case(rung)._replace(name=f"{rung.name}_sm_89", target="sm_89") for rung in LADDER),
         "own": _own_cases,
         "library": lambda: map(rung_case, library_rungs()),
         "examples": lambda: example_cases(jobs),

@@ -2,9 +2,10 @@
 
     python -m benchmarks.gpu_speed [PART ...] [--only NAME ...] [--jobs N] [--json FILE]
 
-`ladder`, `gemm` and `attention` time kernels, after checking that the two results agree. `latency` times
-`tile-lint run` from source to checked result against TileLang from source to first result, with no cache on
-either side: cold from a new process, and warm as the second run in a process.
+`ladder`, `gemm` (tile sizes), `mma` (our GEMM for sm_80) and `attention` time kernels, after checking that
+the two results agree. `latency` times `tile-lint run` from source to checked result against TileLang from
+source to first result, with no cache on either side: cold from a new process, and warm as the
+second run in a process.
 """
 
 import json
@@ -27,7 +28,7 @@ from tile_lsp.run.engines import Exchange
 from tile_lsp.run.inputs import generate
 from tile_lsp.run.job import Job
 
-PARTS = ("ladder", "gemm", "attention", "latency")
+PARTS = ("ladder", "gemm", "mma", "attention", "latency")
 RUNGS = {rung.name: rung_case(rung) for rung in LADDER}
 
 # Sizes that fill an H100, where the ladder's own do not.
@@ -72,6 +73,7 @@ def _kernel_cases() -> Iterator[tuple[str, Case]]:
     for m, n, k, stages, threads in _TILES:
         case = matmul.changed(M=4096, N=4096, K=4096, tile_m=m, tile_n=n, tile_k=k, stages=stages, threads=threads)
         yield "gemm", case._replace(name=f"gemm_{m}x{n}x{k}_s{stages}_t{threads}")
+    yield "mma", RUNGS["gemm"].changed(**_FULL["gemm"])._replace(name="gemm_mma_sync", target="sm_80")
     yield "attention", RUNGS["attn_fwd"].changed(num_stages=2, threads=256)._replace(name="attn_s2_t256")
 
 

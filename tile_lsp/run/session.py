@@ -93,7 +93,9 @@ class Session:
         kernel = _chosen(kernels, job)
         function, compilation = kernel.function, kernel.compilations[0]
         given = compilation.specialisation.arguments
-        self._call = call_of(SourceFile(analysis.path, analysis.text), function, compilation.specialisation)
+        self._call = call_of(
+            SourceFile(analysis.path, analysis.text), function, compilation.specialisation, job.arguments
+        )
         self._update(
             kernel=function.name,
             line=function.name_span.line,

@@ -12,6 +12,7 @@ from tile_compiler.ir.expr import FALSE, Expr, Var, index, terms_of
 from tile_compiler.ir.kernel import Kernel
 from tile_compiler.ir.statements import Assume, For, Launch, Let, Parallel, Section
 from tile_compiler.ir.traverse import statements
+from tile_compiler.ops.annotation import Annotation
 
 DEFAULT_SIZES = (1024, 512, 256, 128, 64, 32, 16, 8, 4, 2, 1)
 """A dynamic size gets the first of these that keeps every tensor under `LARGEST_DEFAULT_TENSOR`."""
@@ -36,6 +37,8 @@ def free_variables(kernel: Kernel) -> list[Var]:
         used = used.union(*(size.vars for size in tensor.shape + tensor.strides))
     bound: set[Var] = set()
     for stmt in statements(kernel.body):
+        if isinstance(stmt, Annotation):
+            continue  # a layout has variables of its own
         used.update(*(expression.vars for expression in stmt.expressions()))
         if isinstance(stmt, Let | For):
             bound.add(stmt.var)

@@ -46,9 +46,18 @@ class Answer(NamedTuple):
     """What a run or a reference call measured."""
 
 
-def call_of(source: SourceFile, function: KernelFunction, specialisation: Specialisation) -> KernelCall:
-    """The call that makes TileLang build what we analysed."""
-    arguments = {name: given.value for name, given in specialisation.arguments.items() if given.source != "symbolic"}
+def call_of(
+    source: SourceFile,
+    function: KernelFunction,
+    specialisation: Specialisation,
+    stated: Mapping[str, str] = MappingProxyType({}),
+) -> KernelCall:
+    """The call that makes TileLang build what we analysed. `stated` has the user's own spelling of some arguments."""
+    arguments = {
+        name: stated.get(name, given.value)
+        for name, given in specialisation.arguments.items()
+        if name.isidentifier() and given.source not in ("symbolic", "default")
+    }
     inner = specialisation.kernel.name if specialisation.kernel else None
     return KernelCall(source.path, function.name, arguments, specialisation.target.name, source.text, inner)
 

@@ -121,7 +121,7 @@ def _host_frame(machine: Machine, scalars: Mapping[Var, int | float]) -> Frame:
 
 def _tensor_memory(host: Frame, buffer: Buffer, given: Array | None, usage: Usage) -> Memory:
     machine = host.batch.machine
-    if given is not None:
+    if given is not None and given.size:
         memory = Memory(given.copy() if buffer in usage.stored else given, 0, given.size)
     elif buffer in usage.read and (buffer in machine.kernel.outputs or buffer not in machine.kernel.params):
         memory = fresh_memory(host, buffer, ())
