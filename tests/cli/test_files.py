@@ -8,7 +8,7 @@ SAVED = {
     "crlf": lambda text: text.replace("\n", "\r\n").encode(),
     "cr": lambda text: text.replace("\n", "\r").encode(),
     "tabs": lambda text: text.replace("    ", "\t").encode(),
-    "latin-1": lambda text: ("# coding: latin-1 \xe9\n" + text.replace("\n\n\n", "\n\n", 1)).encode("latin-1"),
+    "latin-1": lambda text: ("# coding: latin-1\n" + text.replace("\n\n\n", "  # \xe9\n\n", 1)).encode("latin-1"),
     "gbk": lambda text: ("# coding: gbk\n" + text.replace("\n\n\n", "  # 注释\n\n", 1)).encode("gbk"),
     "chinese": lambda text: text.replace("tile =", "块 =").replace("tile)", "块)").replace("tile[", "块[").encode(),
     "form feed": lambda text: text.replace("\n\n\n", "\n\x0c\n\n", 1).encode(),

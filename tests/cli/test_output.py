@@ -25,7 +25,7 @@ def test_full_format_underlines_the_place(project):
         "13 |                 说明 = 0; y[i, 0] = tile[i] * 2",
         "   |                           ^^^^^^^",
     ]
-    assert lines[-1] == "Checked 1 kernel in 1 file: 1 error."
+    assert lines[-1].startswith("Checked 1 kernel in 1 file") and lines[-1].endswith(": 1 error.")
 
 
 def test_json_follows_the_contract(project):

@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 
 # Each of these modules registers the statements or calls that it models.
 _MODELS = ("barriers", "intrinsics", "other_ops", "tiles")
-_LOWERED_MODELS = ("instructions",)
+_LOWERED_MODELS = ("instructions", "hopper")
 _ASCEND_MODELS = ("cross_core",)
 
 _LOWERED_BATCH = 16

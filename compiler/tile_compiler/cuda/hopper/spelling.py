@@ -109,7 +109,8 @@ __device__ unsigned long long matrix(const void* tile, unsigned offset_in_16_byt
     panel_bytes = descriptor.panel_bytes if descriptor.transposed else 16
     form = f"<{_SWIZZLE_MODES[descriptor.swizzle]}, {8 * descriptor.swizzle}, {panel_bytes}>"
     offset = matrix.starts[0] // (_DESCRIPTOR_UNIT_BITS // matrix.buffer.dtype.storage_bits)
-    return f"{printer.prelude.helper('matrix', definition)}{form}({printer.base(matrix.buffer)[0]}, {printer.text(offset)})"
+    helper = printer.prelude.helper("matrix", definition)
+    return f"{helper}{form}({printer.base(matrix.buffer)[0]}, {printer.text(offset)})"
 
 
 @spell.register
