@@ -38,8 +38,8 @@ from tile_lsp.run.work import tensor_operations
 from tile_lsp.upstream.client import KernelCall, call_of
 from tile_lsp.workspace.analysis import Request, Workspace
 
-_STEP_SECONDS = {"our kernel": 20, "TileLang's kernel": 20}
-_OTHER_STEP_SECONDS = 150
+_STEP_SECONDS = {"our kernel": 15, "TileLang's kernel": 20}
+_OTHER_STEP_SECONDS = 90
 
 
 class Case(NamedTuple):

@@ -1,9 +1,9 @@
 """Checks our generated code against real TileLang's on a GPU: the same results, clean sanitizer runs, the same arena.
 
-    python -m benchmarks.gpu_check [PART ...] [--only NAME ...] [--jobs N] [--json FILE]
+    python -m benchmarks.gpu_check [PART ...] [--only NAME ...] [--target T] [--jobs N] [--json FILE]
 
-The parts are `ladder`, `sm_89` (the ladder without Hopper's instructions), `own`, `library`, `examples`,
-`sanitizer` and `shared`. Only the last works without a GPU.
+The parts are `ladder`, `own`, `library`, `examples`, `sanitizer` and `shared`; only the last works without a GPU.
+`--target sm_89` checks our code without Hopper's instructions; TileLang always compiles for the GPU at hand.
 It exits 1 if any result differs, any of our kernels faults, or the sanitizer complains.
 """
 
@@ -34,7 +34,7 @@ from tile_lsp.run.report import RunFailed
 from tile_lsp.workspace.analysis import Request
 from tile_lsp.workspace.files import may_hold_kernels
 
-PARTS = ("ladder", "sm_89", "own", "library", "examples", "sanitizer", "shared")
+PARTS = ("ladder", "own", "library", "examples", "sanitizer", "shared")
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
 _LARGEST_EXAMPLE_BYTES = 1 << 30
@@ -52,7 +52,6 @@ _SMALL: dict[str, dict[str, int]] = {
     "tk_cast": {"num_tokens": 8},
     "ragged_attention": {"heads": 1, "length": 300},
     "ragged_matmul": {"M": 200},
-    "ragged_matmul_sm_80": {"M": 200},
     "gemm": {"M": 256, "N": 256, "K": 256},
     "gemm_fp8": {"M": 256, "N": 256, "K": 512},
     "splitk": {"M": 128, "N": 256, "K": 512},
@@ -71,17 +70,16 @@ def _own_cases() -> Iterator[Case]:
     """Sizes that no tile divides, and the arena that mixes two 4-bit types with float32."""
     matmul = Case("ragged_matmul", str(EXAMPLES / "matmul.py"), "matmul", {}).changed(M=1000, N=520, K=328)
     yield matmul
-    yield matmul._replace(name="ragged_matmul_sm_80", target="sm_80")
     yield matmul.changed(M=77, N=131, K=45)._replace(name="odd_matmul")
     yield Case("ragged_attention", str(EXAMPLES / "attention.py"), "attention", {})
     yield Case("ragged_layer_norm", str(EXAMPLES / "layer_norm.py"), "layer_norm", {})
     yield Case("packed_arena", str(EXAMPLES / "packed_blend.py"), "packed_blend", {})
 
 
-def _cases_in(path: Path) -> list[Case]:
+def _cases_in(path: Path, target: str) -> list[Case]:
     cases = []
-    for call, line, compilation in first_compilations(str(path), Request(target=TARGETS["sm_90a"])):
-        case = Case(f"{path.parent.name}/{path.name}:{line}", str(path), call.function, {}, line)
+    for call, line, compilation in first_compilations(str(path), Request(target=TARGETS[target])):
+        case = Case(f"{path.parent.name}/{path.name}:{line}", str(path), call.function, {}, line, target)
         try:
             if compilation.facts and prepare(case).bytes <= _LARGEST_EXAMPLE_BYTES:
                 cases.append(case)
@@ -90,36 +88,36 @@ def _cases_in(path: Path) -> list[Case]:
     return cases
 
 
-def example_cases(jobs: int) -> list[Case]:
+def example_cases(target: str, jobs: int) -> list[Case]:
     """Every kernel of TileLang's examples that we lower unaided, unless its tensors are huge."""
     paths = sorted((corpus_files.tilelang_source() / "examples").rglob("*.py"))
     wanted = [
         path for path in paths if not {"ascend", "amd"} & {*path.parts} and may_hold_kernels(path.read_text("utf-8"))
     ]
     with ProcessPoolExecutor(jobs) as pool:
-        return [case for cases in pool.map(_cases_in, wanted) for case in cases]
+        return [case for cases in pool.map(_cases_in, wanted, [target] * len(wanted)) for case in cases]
 
 
 def _small_cases() -> list[Case]:
     return [case.changed(**_SMALL.get(case.name, {})) for case in (*map(rung_case, LADDER), *_own_cases())]
 
 
-def _launch_once(name: str) -> None:
+def _launch_once(name: str, target: str) -> None:
     """What the sanitizer watches."""
     (case,) = (case for case in _small_cases() if case.name == name)
-    facts, generated, scalars, *_ = prepare(case)
+    facts, generated, scalars, *_ = prepare(case._replace(target=target))
     gpu = Gpu()
     with Loaded(gpu, generate(facts.kernel, scalars, {})) as loaded:
         loaded.load(generated, compile_cuda(generated.text, gpu.architecture))
         loaded.run()
 
 
-def _sanitize(name: str, tool: str) -> Message:
+def _sanitize(name: str, tool: str, target: str) -> Message:
     command = ["compute-sanitizer", "--tool", tool, "--print-limit", "3", "--error-exitcode", "1", sys.executable]
     row = {"name": f"{name} {tool}"}
     try:
         done = subprocess.run(
-            [*command, "-m", "benchmarks.gpu_check", "--launch", name],
+            [*command, "-m", "benchmarks.gpu_check", "--launch", name, "--target", target],
             capture_output=True,
             text=True,
             timeout=_SANITIZER_SECONDS,
@@ -152,16 +150,15 @@ def _compare_shared(cases: list[Case]) -> Iterator[Message]:
             }
 
 
-def _rows(parts: list[str], only: list[str], jobs: int) -> Iterator[tuple[str, Message]]:
+def _rows(parts: list[str], only: list[str], target: str, jobs: int) -> Iterator[tuple[str, Message]]:
     def chosen(cases: Iterator[Case] | list[Case]) -> list[Case]:
-        return [case for case in cases if not only or case.name in only]
+        return [case._replace(target=target) for case in cases if not only or case.name in only]
 
     sources = {
         "ladder": lambda: map(rung_case, LADDER),
-        "sm_89": lambda: (rung_case(rung)._replace(name=f"{rung.name}_sm_89", target="sm_89") for rung in LADDER),
         "own": _own_cases,
         "library": lambda: map(rung_case, library_rungs()),
-        "examples": lambda: example_cases(jobs),
+        "examples": lambda: example_cases(target, jobs),
     }
     cases = {case.name: (part, case) for part in parts if part in sources for case in chosen(sources[part]())}
     for row in compare_all([case for _, case in cases.values()], jobs):
@@ -169,22 +166,23 @@ def _rows(parts: list[str], only: list[str], jobs: int) -> Iterator[tuple[str, M
     if "sanitizer" in parts:
         runs = [(c.name, tool) for tool in ("racecheck", "memcheck") for c in chosen(_small_cases())]
         with ThreadPoolExecutor(jobs) as pool:
-            yield from (("sanitizer", row) for row in pool.map(lambda run: _sanitize(*run), runs))
+            yield from (("sanitizer", row) for row in pool.map(lambda run: _sanitize(*run, target), runs))
     if "shared" in parts:
         yield from (("shared", row) for row in _compare_shared(chosen(map(rung_case, LADDER))))
 
 
 def main() -> int:
     parser = benchmark_parser(__doc__, PARTS, os.cpu_count() or 1)
+    parser.add_argument("--target", choices=TARGETS, default="sm_90a")
     parser.add_argument("--launch", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.launch:
-        _launch_once(arguments.launch)
+        _launch_once(arguments.launch, arguments.target)
         return 0
     os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
     counts: Counter[tuple[str, str]] = Counter()
     with open(arguments.json, "w") as log:
-        for part, row in _rows(arguments.parts, arguments.only, arguments.jobs):
+        for part, row in _rows(arguments.parts, arguments.only, arguments.target, arguments.jobs):
             counts[part, row["status"]] += 1
             print(json.dumps({"part": part, **row}), file=log, flush=True)
             print(f"{part:10}{row['name']:50} {row['status']}: {' '.join(row['detail'].split())[:150]}", flush=True)
