@@ -13,7 +13,7 @@ from tile_compiler.ir.dtypes import FLOAT32, UINT16, DType
 from tile_compiler.ir.expr import ONE, ZERO, Expr, constant
 from tile_compiler.ir.statements import Block, Op, Section, Stmt
 from tile_compiler.ops.ascend.hardware import BLOCK, Pipe
-from tile_compiler.ops.ascend.transfer import Delivery
+from tile_compiler.ops.ascend.transfer import Delivery, Transfer
 from tile_compiler.ops.atomic import AtomicTile
 from tile_compiler.ops.fill import Fill
 from tile_compiler.ops.gemm import Gemm
@@ -75,8 +75,7 @@ class A950Lowering(CubeLowering):
                 "asc_fill_l1({}, 0u, {{.repeat = uint64_t({}), .blk_num = uint64_t({}), .dst_gap = uint64_t({})}});"
             )
             return (instruction(origin, "MTE2", template, to.viewed(UINT16), columns, rows, gap),)
-        threads = Section(origin, "simt", (Fill(origin, tile, value),))
-        return (*self.order(origin, ("MTE2", "V")), simt_function(threads, self), *self.order(origin, ("V", "MTE2")))
+        return ()  # As under TileLang, what a load does not reach in UB is left as it was.
 
     def load(self, stmt: Op, tile: Region, tensor: Pointer, route: Plan, pad: Expr | None) -> Block:
         origin, size = stmt.origin, tensor.dtype.bytes_for(1)
@@ -93,7 +92,7 @@ class A950Lowering(CubeLowering):
             )
         to = Pointer(tile.buffer, tile.buffer.flatten(route.corner), True)
         padding = -route.columns % (BLOCK // size)
-        padded = pad is not None and constant(padding) != 0
+        padded = isinstance(stmt, Transfer) and constant(padding) != 0
         if padded and (size > 4 or (route.rows.hi > 1 and near.factor % BLOCK)):
             raise Refusal(f"padding the rows of `{tile.buffer.name}` is not supported")
         template = f"asc_copy_gm2ub_align({{}}, {{}}, {{}}, {{}}, 0, {{}}, {str(padded).lower()}, {mode}, {{}}, {{}});"

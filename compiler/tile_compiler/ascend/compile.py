@@ -1,6 +1,7 @@
 """From a checked Ascend kernel to source: lower, place, split between the cores, order, print."""
 
 from collections.abc import Iterator
+from typing import TypeGuard
 
 from tile_compiler.analysis.sites import survey
 from tile_compiler.ascend.a2 import A2Lowering
@@ -15,7 +16,7 @@ from tile_compiler.generated import Entry, Generated, Placement
 from tile_compiler.ir.buffers import Buffer, Scope
 from tile_compiler.ir.expr import Var, index
 from tile_compiler.ir.kernel import Kernel
-from tile_compiler.ir.statements import Allocate, Assume, Block, Launch, Let
+from tile_compiler.ir.statements import Allocate, Assume, Block, Launch, Let, Stmt
 from tile_compiler.ir.traverse import map_expressions, statements
 from tile_compiler.ops.annotation import Annotation
 from tile_compiler.ops.ascend.annotation import PinAddress
@@ -47,7 +48,7 @@ def generate(facts: Facts) -> Generated:
         ours = set(lowering.arenas.values())
         programs = {core: order_pipes(block, shared, lowering.manual, ours) for core, block in programs.items()}
 
-        workspaces = [s.buffer for s in statements(body) if isinstance(s, Allocate) and s.buffer.scope is Scope.GLOBAL]
+        workspaces = [s.buffer for s in statements(kernel.body) if _is_workspace(s)]
         params = (*kernel.params, *_dynamic_sizes(kernel), *workspaces)
         name = emitter.entry(f"{kernel.name}_kernel", Function(launch, params, programs, placed))
         grid = tuple(map(facts.of(survey).resolve, launch.grid))
@@ -64,8 +65,13 @@ def _launches(kernel: Kernel) -> Iterator[tuple[Launch, Block]]:
             yield stmt, lets + stmt.body
         elif isinstance(stmt, Let) and stmt.value.pure:
             lets += (stmt,)
-        elif not isinstance(stmt, Assume | Annotation | Assert):
+        elif not isinstance(stmt, Assume | Annotation | Assert) and not _is_workspace(stmt):
             raise Refusal("a statement outside `T.Kernel` is not supported", stmt.origin)
+
+
+def _is_workspace(stmt: Stmt) -> TypeGuard[Allocate]:
+    """Global memory that the caller provides, after the kernel's own parameters."""
+    return isinstance(stmt, Allocate) and stmt.buffer.scope is Scope.GLOBAL
 
 
 def _dynamic_sizes(kernel: Kernel) -> list[Var]:

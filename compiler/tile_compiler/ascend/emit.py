@@ -90,7 +90,7 @@ class Emitter:
         return [line for line in lines if id(line) not in unused]
 
     def entry(self, name: str, function: Function) -> str:
-        launch, programs, origin = function.launch, function.programs, function.launch.origin
+        programs, origin = function.programs, function.launch.origin
         self._entry = self.names.fresh(name)
         calls = [stmt for block in programs.values() for stmt in statements(block) if isinstance(stmt, VectorCall)]
         self._vector_functions = {call: self.names.fresh(f"{self._entry}_{call.kind}") for call in calls}

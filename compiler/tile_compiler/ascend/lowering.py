@@ -151,7 +151,7 @@ class Lowering:
             short = TRUE if extras.tile else negate(route.complete)
             if short is not FALSE:
                 before = guarded(origin, short, self.prefill(origin, extras.tile or tile, pad))
-            code = self.load(stmt, tile, far, shown, pad if before else None)
+            code = self.load(stmt, tile, far, shown, None if short is FALSE else pad)
         else:
             code = self.unload(stmt, tile, far, shown)
         for var, extent in reversed(route.loops):

@@ -6,11 +6,12 @@ element `e` to thread `e % threads`, and otherwise lives in UB.
 
 from collections.abc import Callable
 from math import prod
+from typing import cast
 
 from tile_compiler.ascend.instructions import INDEPENDENT, Pointer, VectorCall, instruction, vector_call
 from tile_compiler.ascend.lowering import Lowering, guarded, in_tensor, masked, repeated
 from tile_compiler.findings import Refusal
-from tile_compiler.ir.arith import binary, ceildiv, counter, product, transform, unflatten
+from tile_compiler.ir.arith import binary, ceildiv, product, transform, unflatten
 from tile_compiler.ir.buffers import Buffer, Scope
 from tile_compiler.ir.expr import Expr, Load, Var, constant, index, linear
 from tile_compiler.ir.statements import Allocate, Assume, Block, For, If, Let, Op, Parallel, Section, Stmt, Store, While
@@ -22,18 +23,14 @@ from tile_compiler.ops.combine import combine, identity
 from tile_compiler.ops.fill import Fill
 from tile_compiler.ops.reducer import DeclareReducer, FinalizeReducer, ReducerInit, ReducerUpdate
 
-_DEFAULT_THREADS = 256
 _MAX_PARTIALS = 64
 _ATOMICS = {"sum": "add", "add": "add", "max": "max", "min": "min"}
 
 
 class _Function:
     def __init__(self, section: Section) -> None:
-        counts, variables = section.options.get("threads"), section.options.get("thread_vars")
-        self.threads = tuple(constant(n) or 1 for n in counts) if isinstance(counts, tuple) else (_DEFAULT_THREADS,)
-        self.variables: tuple[Var, ...] = (
-            variables if isinstance(variables, tuple) else (counter("thread", _DEFAULT_THREADS),)
-        )
+        self.variables = cast("tuple[Var, ...]", section.options["thread_vars"])
+        self.threads = tuple(var.hi + 1 for var in self.variables)
         self.count = prod(self.threads)
         self.thread = linear([(var, prod(self.threads[:axis])) for axis, var in enumerate(self.variables)])
         self._partials: dict[Buffer, Buffer] = {}

@@ -29,9 +29,10 @@ class SyncText:
         }
 
     def lines(self, stmt: Stmt) -> list[str]:
-        for pipe in pipes_named(stmt):
-            if PIPE_OWNERS.get(pipe, self._core) != self._core:
-                raise Refusal(f"the {self._core} core has no pipe {pipe}")
+        if foreign := [pipe for pipe in pipes_named(stmt) if PIPE_OWNERS.get(pipe, self._core) != self._core]:
+            if isinstance(stmt, CrossFlag):
+                raise Refusal(f"a cross-core flag on pipe {foreign[0]} of the {self._core} core is not supported")
+            return []  # This core gives that pipe nothing to wait for.
         match stmt:
             case Flag():
                 return [self._flag(stmt.action, stmt.source, stmt.target, stmt.event)]
@@ -63,7 +64,7 @@ class SyncText:
 
     def _order(self, source: Pipe, target: Pipe) -> list[str]:
         """Setting a flag that the user has set would hang the core, so ours take an id that they leave free."""
-        taken = [flag.event for flag in self._flags if (flag.source, flag.target) == (source, target)]
+        taken = [flag.event % _EVENTS for flag in self._flags if (flag.source, flag.target) == (source, target)]
         free = [n for n in range(_EVENTS) if not any(event.lo <= n <= event.hi for event in taken)]
         if source == target or not free or (source, target) in _NO_EVENT:
             return [self._barrier(source if source == target else "ALL")]

@@ -62,6 +62,33 @@ T read(const void* from) {
   return value;
 }
 
+// A run of elements in UB that the current vector instruction uses, or one scalar.
+struct Run {
+  uint8_t* bytes = nullptr;
+  Type type;
+  int step;
+  double scalar = 0;
+
+  Run(Source source, int64_t count) : Run(source.place, count, false, source.place.space == GM) { scalar = source.scalar; }
+
+  Run(Place place, int64_t count, bool write, bool is_scalar = false) : type(place.type), step(bytes_of(place.type)) {
+    if (is_scalar) return;
+    require_at(place, UB, BLOCK);
+    require_range(count, 0, INT32_MAX, "count");
+    bytes = touch(place, 0, count * step, write);
+  }
+
+  double operator[](int64_t i) const { return bytes ? decode(bytes + i * step, type) : scalar; }
+  void set(int64_t i, double value, Rounding rounding = NEAREST_EVEN) { encode(bytes + i * step, type, value, rounding); }
+
+  void require_apart(const Run& source, int64_t count) const {
+    const bool apart = !source.bytes || bytes + count * step <= source.bytes || source.bytes + count * source.step <= bytes;
+    require(apart || (bytes == source.bytes && step <= source.step), "operands overlap");
+  }
+};
+
+}  // namespace
+
 double apply(Function function, double a, double b, double old) {
   switch (function) {
     case ADD: return a + b;
@@ -93,33 +120,6 @@ double apply(Function function, double a, double b, double old) {
     default: return a != b;
   }
 }
-
-// A run of elements in UB that the current vector instruction uses, or one scalar.
-struct Run {
-  uint8_t* bytes = nullptr;
-  Type type;
-  int step;
-  double scalar = 0;
-
-  Run(Source source, int64_t count) : Run(source.place, count, false, source.place.space == GM) { scalar = source.scalar; }
-
-  Run(Place place, int64_t count, bool write, bool is_scalar = false) : type(place.type), step(bytes_of(place.type)) {
-    if (is_scalar) return;
-    require_at(place, UB, BLOCK);
-    require_range(count, 0, INT32_MAX, "count");
-    bytes = touch(place, 0, count * step, write);
-  }
-
-  double operator[](int64_t i) const { return bytes ? decode(bytes + i * step, type) : scalar; }
-  void set(int64_t i, double value, Rounding rounding = NEAREST_EVEN) { encode(bytes + i * step, type, value, rounding); }
-
-  void require_apart(const Run& source, int64_t count) const {
-    const bool apart = !source.bytes || bytes + count * step <= source.bytes || source.bytes + count * source.step <= bytes;
-    require(apart || (bytes == source.bytes && step <= source.step), "operands overlap");
-  }
-};
-
-}  // namespace
 
 int bytes_of(Type type) { return type == F32 ? 4 : type >= F16 ? 2 : 1 << type / 2; }
 

@@ -8,6 +8,8 @@
 
 enum QuantMode_t { NoQuant, F322F16, F322BF16 };
 
+inline float sqrt(float value) { return __builtin_sqrtf(value); }
+
 namespace AscendC {
 
 using model::one_of;

@@ -67,6 +67,7 @@ struct Core : Coroutine {
   std::map<int64_t, std::deque<Clock>> sent, received;
   Atomic atomic = PLAIN;
   Type atomic_type = F32;
+  Settings settings = {};
 };
 
 struct Tensor {
@@ -244,6 +245,13 @@ int vector_core() { return std::max(core->number - 1, 0); }
 int vector_cores() { return vector_count; }
 int thread() { return current_thread; }
 uint8_t* ub_base() { return memory_of(*core, UB).bytes.data(); }
+Settings& settings() { return core->settings; }
+
+uint8_t* register_bytes(const Place& place) {
+  require(place.at % BLOCK_BYTES == 0, "an operand is not aligned");
+  require_range(place.at, 0, capacity(UB) - 256, "a register's address in UB");
+  return ub_base() + place.at;
+}
 
 int64_t capacity(Space space) {
   const int64_t a2[] = {0, 196352, 524032, 65536, 65536, 131072}, a950[] = {0, 253952, 524288, 65536, 65536, 262144};

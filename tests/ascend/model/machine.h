@@ -45,6 +45,12 @@ struct Source {
   double scalar;
 };
 
+// What 950 keeps in a core's registers for later transfers.
+struct Settings {
+  double pad;
+  int64_t column_blocks;
+};
+
 void require(bool holds, const char* what);
 void require_range(int64_t value, int64_t least, int64_t greatest, const char* field);
 int bytes_of(Type type);
@@ -61,6 +67,8 @@ int vector_core();
 int vector_cores();
 int64_t capacity(Space space);
 uint8_t* ub_base();
+uint8_t* register_bytes(const Place& place);
+Settings& settings();
 void issue(pipe_t pipe);
 uint8_t* touch(const Place& place, int64_t offset, int64_t bytes, bool write);
 uint8_t* touch_vector_core(int vector, const Place& place, int64_t offset, int64_t bytes);
@@ -92,6 +100,7 @@ void load_fractals(Place to, Place from, int64_t count, int64_t from_step, int64
 void mmad(Place c, Place a, Place b, int64_t m, int64_t n, int64_t k, bool clear, bool a_is_nz);
 void store_accumulator(Place to, Place from, int64_t rows, int64_t columns, int64_t from_rows, int64_t to_pitch,
                        bool relu, int to_core = -1, int64_t first_row = 0, int64_t first_column = 0);
+double apply(Function function, double a, double b, double old);
 void elementwise(Function function, Place to, Source a, Source b, int64_t count);
 void convert(Place to, Place from, Rounding rounding, int64_t count);
 void compare(Function function, Place to, Place a, Source b, int64_t count);

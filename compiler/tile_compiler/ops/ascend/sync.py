@@ -54,8 +54,6 @@ class CrossFlag(Op):
     flag: Expr
     mode: int | None = None
     pipe: Pipe | None = None
-    automatic: bool = False
-    """The compiler added it."""
 
     @property
     def name(self) -> str:

@@ -170,6 +170,7 @@ def transfer(
     *,
     partial: bool,
     flattens: bool = False,
+    converts: bool = False,
     transpose: bool = False,
     relu: bool = False,
     pad: Scalar | None = None,
@@ -177,11 +178,11 @@ def transfer(
 ) -> Op:
     """`partial` lets one side be smaller, and `flattens` lets equally many elements differ in shape.
 
+    Only an accumulator is converted on its way to global memory, unless the caller says that it `converts`.
     With `pad`, what a load does not reach of its tile takes that value.
     """
     source, target = sides(src, dst, transpose)
-    converts = source.buffer.scope in (Scope.L0C, Scope.FRAGMENT) or is_global(source) == is_global(target)
-    if not converts:
+    if is_global(source) != is_global(target) and not (converts or source.buffer.scope in (Scope.L0C, Scope.FRAGMENT)):
         _require_one_dtype("T.copy", source, target)
     tile = target
     if transpose:
@@ -198,7 +199,7 @@ def transfer(
     plain = Copy(origin, source, target, corner="src" if is_point(src) else "dst" if is_point(dst) else None)
     plain.options = options
     # Without help, what overhangs a tensor already reads as zero.
-    padded = pad is not None and is_global(source) and (tile != target or isinstance(pad, Expr) or pad != 0)
+    padded = pad is not None and is_global(source) and (tile != target or getattr(pad, "value", pad) != 0)
     if not padded and not relu:
         return plain
     value = cast(pad, target.buffer.dtype) if padded and pad is not None else None
