@@ -19,7 +19,8 @@ def product(m=128, n=128, k=64, stages=2, threads=128, dtype="float16", total="f
         return (columns, rows) if flip else (rows, columns)
 
     @T.prim_func
-    def kernel(A: T.Tensor(pair(M, K, flip_a), dtype), B: T.Tensor(pair(K, N, flip_b), dtype), C: T.Tensor((M, N), out)):
+    def kernel(A: T.Tensor(pair(M, K, flip_a), dtype), B: T.Tensor(pair(K, N, flip_b), dtype),
+               C: T.Tensor((M, N), out)):
         with T.Kernel(T.ceildiv(N, n), T.ceildiv(M, m), threads=threads) as (x, y):
             a = T.alloc_shared(pair(m, k, flip_a), dtype)
             b = T.alloc_shared(pair(k, n, flip_b), dtype)
@@ -145,7 +146,8 @@ def test_a_sparse_loop_inside_a_persistent_one():
 def test_warps_specialised_by_hand():
     kernel = """
     @T.prim_func
-    def kernel(A: T.Tensor((64, 320), "float16"), B: T.Tensor((320, 128), "float16"), C: T.Tensor((64, 128), "float16")):
+    def kernel(A: T.Tensor((64, 320), "float16"), B: T.Tensor((320, 128), "float16"),
+               C: T.Tensor((64, 128), "float16")):
         with T.Kernel(1, threads=256):
             a = T.alloc_shared((2, 64, 64), "float16")
             b = T.alloc_shared((2, 64, 128), "float16")
@@ -161,6 +163,7 @@ def test_warps_specialised_by_hand():
                     T.tma_copy(B[step * 64 : step * 64 + 64, :], b[step % 2, :, :], barrier=loaded[step % 2])
                     T.mbarrier_arrive(loaded[step % 2])
             with T.ws(0):
+                T.set_max_nreg(232, 1)
                 T.clear(c)
                 for step in T.serial(5):
                     T.mbarrier_wait_parity(loaded[step % 2], step // 2 % 2)

@@ -2,11 +2,13 @@
 
 from dataclasses import replace
 
+from tile_compiler.analysis.solver import computable, narrowed
 from tile_compiler.cuda.context import Lowering, form
 from tile_compiler.cuda.hopper.instructions import Fence, SetRegisters
 from tile_compiler.findings import Refusal
+from tile_compiler.ir.arith import conjuncts
 from tile_compiler.ir.expr import constant
-from tile_compiler.ir.statements import Block
+from tile_compiler.ir.statements import Block, If, Stmt
 from tile_compiler.ops.annotation import Hint
 from tile_compiler.ops.barrier import Barrier
 from tile_compiler.ops.intrinsic import Intrinsic
@@ -44,3 +46,21 @@ def _fence(lowering: Lowering, op: Intrinsic) -> Block | None:
         return (Fence(op.origin, "proxy"),)
     # Each `wgmma` that we issue comes with its own.
     return () if op.function in ("warpgroup_arrive", "warpgroup_fence_operand") else None
+
+
+def as_alternatives(block: Block) -> Block:
+    """Chains neighbouring branches that no thread takes both of. Only then does ptxas give each its own registers."""
+    code: list[Stmt] = []
+    for stmt in reversed(block):
+        if code and isinstance(stmt, If) and not stmt.otherwise and _excludes(stmt, code[-1]):
+            stmt = replace(stmt, otherwise=(code.pop(),))
+        code.append(stmt)
+    return tuple(reversed(code))
+
+
+def _excludes(branch: If, later: Stmt) -> bool:
+    if not isinstance(later, If) or not all(_excludes(branch, stmt) for stmt in later.otherwise):
+        return False
+    both = [*conjuncts(branch.condition), *conjuncts(later.condition)]
+    box = {var: (var.lo, var.hi) for condition in both for var in condition.vars}
+    return all(map(computable, both)) and narrowed(both, box) is None

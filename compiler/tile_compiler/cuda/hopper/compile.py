@@ -15,5 +15,5 @@ def finish(lowering: Lowering, launch: Launch) -> Launch:
     launch = add_producer(lowering, replace(launch, body=add_proxy_fences(launch.body, fetched_tiles(lowering))))
     if any(isinstance(stmt, SetRegisters) for stmt in statements(launch.body)):
         # `setmaxnreg` is ignored unless the launch bounds fix how many registers the block starts with.
-        launch = replace(launch, options={"min_blocks": 1, **launch.options})
+        launch = replace(launch, body=by_hand.as_alternatives(launch.body), options={"min_blocks": 1, **launch.options})
     return launch
