@@ -1,6 +1,7 @@
 """Turns the values of a call into what an implementation's annotations ask for.
 
 A value of the wrong kind is a mistake only where TileLang is known to refuse it. Otherwise it is a refusal.
+So is None, which mostly holds the place of a value that an autotuner or another branch supplies.
 """
 
 from collections.abc import Callable, Collection, Mapping
@@ -73,7 +74,7 @@ def to_operand(value: object, at: Parameter) -> Operand:
     value = let_value(at.context, value)
     if isinstance(value, Buffer | Region | Load):
         return value
-    if value is None or isinstance(value, int | float | str | list | tuple | dict):
+    if isinstance(value, int | float | str | list | tuple | dict):
         raise at.mistake("a buffer, or a slice or an element of one", value)
     raise at.refusal("a buffer")
 
@@ -99,7 +100,7 @@ def to_expr(value: object, at: Parameter) -> Expr:
     if isinstance(value, Region) and value.axes in ((), (len(value.starts) - 1,)):
         if lanes := constant(value.size):
             return Load(value.buffer, value.starts, lanes)
-    elif value is None or isinstance(value, Buffer | list | tuple | dict):
+    elif isinstance(value, Buffer | list | tuple | dict):
         raise at.mistake("a single value", value)
     raise at.refusal("a single value")
 

@@ -211,7 +211,8 @@ OLD_SIGNATURES = {
     "PersistentTileScheduler": (
         OldSignature(
             12,
-            "prefix>name, num_m_tiles, num_n_tiles, num_workers=, swizzle_size=, column_major=, cluster_size=, stateful=",
+            "prefix>name, num_m_tiles, num_n_tiles, num_workers=, swizzle_size=, column_major=, cluster_size=, "
+            "stateful=",
         ),
     ),
     "tcgen05_mma_arrive": (OldSignature(7, "mbar_ptr>mbar"),),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from tile_compiler.dialects.arguments import Parameter, Shape, plain, to_shape
 from tile_compiler.dialects.definition import method
@@ -31,7 +31,7 @@ class LayoutValue(NativeObject):
     def attribute(self, context: Context, name: str) -> object:
         if name in _DERIVED:
             return method(name, lambda *_, **__: unrecorded(name, ()))
-        methods = {
+        methods: dict[str, Callable[..., object]] = {
             "get_input_shape": lambda: [plain(extent) for extent in self.layout.shape],
             "map_forward_index": self.map_forward_index,
             "map_forward_thread": self.map_forward_thread,

@@ -11,7 +11,7 @@ from tile_compiler.dialects.dtype_names import to_dtype
 from tile_compiler.dialects.namespaces import Complete, Partial, find_entry, members
 from tile_compiler.dialects.pass_configs import ASCEND_PASS_CONFIG_KEYS, PASS_CONFIG_KEYS, option_key
 from tile_compiler.evaluate.context import Context
-from tile_compiler.evaluate.values import AUTOTUNE, COMPILE, JIT, LOWER, DTypeName, Native, NativeModule, Unknown
+from tile_compiler.evaluate.values import AUTOTUNE, COMPILE, JIT, LOWER, DTypeName, Native, NativeModule, Outside
 from tile_compiler.findings import Mistake, Refusal
 from tile_compiler.ir import arith
 from tile_compiler.ir.dtypes import DType
@@ -114,34 +114,60 @@ def _over_language(extra: Mapping[str, object]) -> Mapping[str, object]:
     return ChainMap(dict(extra), cast(MutableMapping[str, object], members(None)))
 
 
+class HostOnly(Package):
+    """A package that builds no device code, so that calling into it from a kernel hides nothing."""
+
+    def attribute(self, context: Context, name: str) -> object:
+        from tile_compiler.dialects.devices import DEVICE_QUERIES
+
+        if name in self.members or name in self.submodules:
+            return super().attribute(context, name)
+        return DEVICE_QUERIES.get(name) or Outside(f"`{self.name}.{name}` is not understood")
+
+
 def _tvm(name: str, find: Finder) -> NativeModule:
-    if name == "tvm":
-        return Package(name, {"DataType": _DATA_TYPE}, find, "tir tirx script runtime")
-    if name in ("tvm.script", "tvm.runtime"):
-        return Package(name, {"DataType": _DATA_TYPE}, find, "tir tirx")
+    if name in ("tvm", "tvm.script", "tvm.runtime"):
+        return Package(name, {"DataType": _DATA_TYPE}, find, "tir tirx script runtime target testing")
     if name.startswith(("tvm.tir", "tvm.script.tir")):
-        from tile_compiler.dialects.language.tvm_nodes import TIR  # Most kernels never mention TVM.
+        from tile_compiler.dialects.language.tvm_nodes import TIR
 
         return Package(name, _over_language({} if "script" in name else TIR), find, "op expr")
-    return Partial(name, {})
+    return HostOnly(name, {}, find) if name.startswith(("tvm.target", "tvm.testing")) else Partial(name, {})
+
+
+def _within_language(name: str, find: Finder) -> NativeModule:
+    """We do not record which module defines each name, so any of these has them all."""
+    last = name.rpartition(".")[2]
+    if last == "fp8":
+        names = ("determine_fp8_type", "determine_torch_fp8_type")
+        return Partial(name, {function: Native(function, _fp8_type) for function in names})
+    if last.endswith("macro_generator"):
+        from tile_compiler.dialects.language.emitters import emitters_of
+
+        return Partial(name, _over_language(emitters_of(last)))
+    return Package(name, members(None), find, "base macro mma_layout swizzle utils")
 
 
 def package(name: str, family: Family, find: Finder) -> NativeModule:
-    """Any module under `tilelang` or `tvm` that is not a dialect of the language."""
+    """Any module under `tilelang` or `tvm` that is not a dialect. What few kernels need is imported on demand."""
     if name == "tilelang":
         return TileLang(family, find)
     if name.startswith(("tvm", "tilelang.tvm")):
         return _tvm(name.removeprefix("tilelang."), find)
     parts = name.split(".")[1:]
-    if parts == ["language", "fp8"]:
-        names = ("determine_fp8_type", "determine_torch_fp8_type")
-        return Partial(name, {function: Native(function, _fp8_type) for function in names})
-    if parts[-1].endswith("macro_generator"):
-        from tile_compiler.dialects.language.emitters import emitters_of
-
-        return Partial(name, _over_language(emitters_of(parts[-1])))
     if {"language", "layout", "intrinsics", "tileop"}.intersection(parts):
-        return Package(name, members(None), find, "base macro mma_layout swizzle utils")
+        return _within_language(name, find)
+    if parts == ["autotuner"]:
+        # Kernel files often import all of it, which must not excuse their undefined names.
+        others = ("AutoTuner", "set_autotune_inputs", "get_autotune_inputs")
+        unknown = {other: Outside(f"`{other}` is not understood") for other in others}
+        return NativeModule(name, {**unknown, "autotune": AUTOTUNE})
+    if "iket" in parts:
+        from tile_compiler.dialects.tracing import TRACING
+
+        return HostOnly(name, TRACING, find)
+    if parts[0] in ("quantize", "primitives"):
+        return Partial(name, {})
     known: dict[str, Mapping[str, object]] = {
         "math": _MATH,
         "jit": {"jit": JIT, "compile": COMPILE},
@@ -152,10 +178,5 @@ def package(name: str, family: Family, find: Finder) -> NativeModule:
             "simplify_prim_func": Native("simplify_prim_func", _unchanged),
         },
     }
-    if parts == ["autotuner"]:
-        # Kernel files often import all of it, which must not excuse their undefined names.
-        others = ("AutoTuner", "set_autotune_inputs", "get_autotune_inputs")
-        return NativeModule(
-            name, {other: Unknown(f"`{other}` is not understood") for other in others} | {"autotune": AUTOTUNE}
-        )
-    return Package(name, known.get(parts[0], {}), find, "language intrinsics pass_config")
+    submodules = "arch cuda device driver iket intrinsics language pass_config target"
+    return HostOnly(name, known.get(parts[0], {}), find, submodules)

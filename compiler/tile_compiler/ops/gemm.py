@@ -62,7 +62,7 @@ class Gemm(Op):
             step = counter("k", depth)
             a = _entry(self.a, at[0], step, self.transpose_a)
             b = _entry(self.b, step, at[1], self.transpose_b)
-            c = _entry(self.c, *at)
+            c = _entry(self.c, at[0], at[1])
             total = binary("add", c, binary("mul", cast(a, dtype), cast(b, dtype)))
             zero = Store(self.origin, c.buffer, c.indices, cast(0, dtype))
             loop = For(self.origin, step, depth, (Store(self.origin, c.buffer, c.indices, total),))

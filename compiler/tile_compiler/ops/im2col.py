@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from tile_compiler.findings import Mistake
-from tile_compiler.ir.arith import cast
 from tile_compiler.ir.buffers import Buffer, Region
 from tile_compiler.ir.expr import Expr, Load
 from tile_compiler.ir.printer import show_shape
@@ -33,22 +32,23 @@ class Im2Col(Op):
     def operands(self) -> tuple[Access, ...]:
         return Access(self.image.whole(), "read", False, "img"), Access(self.dst, "write", part="col")
 
-    def expand(self) -> Block:
-        """The padding is where the index leaves the image, since a global load there gives zero."""
+    def element(self, row: Expr, column: Expr) -> tuple[Expr, ...]:
+        """The image's indices for one element of the tile. In the padding they lie outside, where a load gives 0."""
         _, height, width, channels = self.image.shape
         reach = (self.kernel - 1) * self.dilation + 1
         out_height, out_width = ((size + 2 * self.pad - reach) // self.stride + 1 for size in (height, width))
         rows, columns = self.dst.extents[-2:]
+        pixel, tap = self.row_tile * rows + row, self.column_tile * columns + column
+        y = pixel // out_width % out_height * self.stride + tap // channels // self.kernel * self.dilation
+        x = pixel % out_width * self.stride + tap // channels % self.kernel * self.dilation
+        return pixel // (out_height * out_width), y - self.pad, x - self.pad, tap % channels
 
+    def expand(self) -> Block:
         def body(at: tuple[Expr, ...]) -> Block:
-            pixel, tap = self.row_tile * rows + at[0], self.column_tile * columns + at[1]
-            y = pixel // out_width % out_height * self.stride + tap // channels // self.kernel * self.dilation
-            x = pixel % out_width * self.stride + tap // channels % self.kernel * self.dilation
-            element = (pixel // (out_height * out_width), y - self.pad, x - self.pad, tap % channels)
-            value = cast(Load(self.image, element), self.dst.buffer.dtype)
+            value = Load(self.image, self.element(*at))
             return (Store(self.origin, self.dst.buffer, self.dst.element(at, (-2, -1)), value),)
 
-        return loop_over(self.origin, (rows, columns), body)
+        return loop_over(self.origin, self.dst.extents[-2:], body)
 
 
 def im2col(origin: Origin, img: Operand, col: Operand, *steps: Expr) -> Im2Col:

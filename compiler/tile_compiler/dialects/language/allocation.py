@@ -64,8 +64,8 @@ def alloc_global(context: Context, shape: Shape, dtype: DType, scope: str = "glo
 @TABLE.common
 def alloc_var(context: Context, dtype: DType, *args: object, scope: str = "local.var", init: object = None) -> Buffer:
     """A variable of each thread that, unlike a plain name, can be assigned under a branch or in a loop."""
-    if args and isinstance(args[-1], str):
-        args, scope = args[:-1], args[-1]
+    if args and isinstance(last := args[-1], str):
+        args, scope = args[:-1], last
     if len(args) + (init is not None) > 1:
         raise Mistake("bad-argument", "`T.alloc_var` is given more than one initial value.", any_size=True)
     init = args[0] if args else init

@@ -58,7 +58,7 @@ class KernelLaunch(Construct):
     @property
     def thread(self) -> Expr:
         """The thread's number in its block."""
-        number = ZERO
+        number: Expr = ZERO
         for variable, extent in zip(reversed(self.thread_vars), reversed(self.threads), strict=True):
             number = number * extent + variable
         return number
@@ -145,7 +145,8 @@ def CUDASourceCodeKernel(
 
 
 def _positions(variables: Iterable[Expr]) -> list[Expr | int]:
-    return [*variables, ZERO, ZERO][:3]
+    padded: list[Expr | int] = [*variables, ZERO, ZERO]
+    return padded[:3]
 
 
 def _extents(extents: Shape) -> list[Expr | int]:
@@ -207,6 +208,12 @@ TABLE.value(
     NativeModule("T.KernelLaunchFrame", {"Current": method("T.KernelLaunchFrame.Current", current_launch)}),
     "The type of `T.Kernel(...)`. `Current()` gives the one that is open.",
 )
+
+
+class Grouping(Construct):
+    """A `with` body that runs as if it stood there by itself."""
+
+    scoped = False
 
 
 class Guarded(Construct):

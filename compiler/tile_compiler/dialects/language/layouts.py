@@ -151,7 +151,8 @@ def make_mma_swizzle_layout(shared_buf: Buffer, is_smooth: bool = False) -> Layo
         raise Refusal(f"the width of `{shared_buf.name}` is not known")
     position: Shape = variables
     if not is_smooth and width * shared_buf.dtype.bits % 512 == 0:
-        position = (*variables[:-2], *map(index, get_swizzle_layout(*variables[-2:], width, shared_buf.dtype)))  # type: ignore[call-arg]
+        *leading, row, column = variables
+        position = (*leading, *map(index, get_swizzle_layout(row, column, width, shared_buf.dtype)))
     return LayoutValue(IndexLayout(shared_buf.shape, variables, position))
 
 
@@ -159,6 +160,12 @@ def make_mma_swizzle_layout(shared_buf: Buffer, is_smooth: bool = False) -> Layo
 def get_mma_micro_size(dtype: DType) -> tuple[int, int, int]:
     """The M, N and K of one tensor-core step for this dtype."""
     return 16, 16, 32 if str(dtype) in ("float8_e4m3", "float8_e5m2", "int8") else 16
+
+
+@TABLE.define("")
+def get_e_factor(a_dtype: DType, meta_dtype: DType) -> int:
+    """How many columns of a sparse matrix one element of its metadata describes."""
+    return meta_dtype.bits // 4 * (2 if a_dtype.bits == 32 else 4)
 
 
 @TABLE.cuda

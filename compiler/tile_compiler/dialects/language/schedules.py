@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from tile_compiler.dialects.arguments import Size, plain
+from tile_compiler.dialects.arguments import Parameter, Size, plain, to_size
 from tile_compiler.dialects.definition import Definition, Function, Table, method
+from tile_compiler.dialects.devices import multiprocessors
 from tile_compiler.dialects.language.allocation import allocate
-from tile_compiler.dialects.language.launch import Guarded
+from tile_compiler.dialects.language.launch import Grouping
 from tile_compiler.dialects.namespaces import Complete
 from tile_compiler.evaluate.context import Context
 from tile_compiler.evaluate.values import NativeObject, Unknown
-from tile_compiler.ir import expr
 from tile_compiler.ir.arith import binary, cast, ceildiv
 from tile_compiler.ir.buffers import Buffer, Scope
 from tile_compiler.ir.dtypes import INT32
-from tile_compiler.ir.expr import ONE, TRUE, ZERO, Expr, Load
+from tile_compiler.ir.expr import ONE, ZERO, Expr, Load
 from tile_compiler.ir.statements import Block, Stmt, Store
 from tile_compiler.ops.annotation import Hint
 
@@ -89,7 +89,8 @@ def PersistentTileScheduler(
     name: str | None = None,
 ) -> TileScheduler:
     """Hands the tiles of a grid to persistent blocks: `init(block)`, `valid()`, `m_idx`, `n_idx`, `next_tile()`."""
-    workers = num_workers or expr.Unknown()  # The device's count of multiprocessors.
+    at = Parameter(context, "T.PersistentTileScheduler", "num_workers")
+    workers = num_workers or to_size(multiprocessors(context), at) // cluster_size
     scheduler = TileScheduler(ceildiv(num_m_tiles, cluster_size), num_n_tiles, workers, swizzle_size, column_major)
     for field in _STATE if stateful else ():
         scheduler.state[field] = allocate(context, (ONE,), INT32, Scope.VAR)
@@ -159,6 +160,6 @@ def annotate_ws_schedule(context: Context, schedule: object) -> Stmt:
 
 
 @TABLE.common
-def ws_op(op_id: str) -> Guarded:
+def ws_op(op_id: str) -> Grouping:
     """Gives the statements in the `with` body one id in a schedule."""
-    return Guarded(TRUE)
+    return Grouping()

@@ -153,9 +153,10 @@ def dynamic(name: str, dtype: DType = INT32) -> object:
 @TABLE.common
 def empty(context: Context, *shape: object, dtype: DType = FLOAT32) -> Buffer:
     """Declares an output of an eager kernel, which is allocated for each call."""
-    if len(shape) == 2 and isinstance(shape[0], list | tuple):
-        shape, dtype = shape[:1], to_dtype(context, shape[1], "shape")
-    extents = to_shape(shape[0] if len(shape) == 1 else shape, Parameter(context, "T.empty", "shape"))
+    sizes: object = shape
+    if len(shape) in (1, 2) and isinstance(shape[0], list | tuple):
+        sizes, dtype = shape[0], to_dtype(context, shape[-1], "shape") if len(shape) == 2 else dtype
+    extents = to_shape(sizes, Parameter(context, "T.empty", "shape"))
     output = Buffer("", extents, dtype, Scope.GLOBAL, context.origin)
     context.kernel.outputs.append(output)
     return output

@@ -8,7 +8,7 @@ from typing import get_args
 from tile_compiler.dialects.arguments import Element, Parameter, Shape, Size, to_element, to_expr
 from tile_compiler.dialects.definition import Table
 from tile_compiler.dialects.language.allocation import allocate
-from tile_compiler.dialects.language.launch import Guarded
+from tile_compiler.dialects.language.launch import Grouping, Guarded
 from tile_compiler.dialects.language.loops import ThreadIndex, thread_binding
 from tile_compiler.dialects.language.tensors import buffer_in, declare, match_parameter, ptr, scope_named
 from tile_compiler.dialects.language.warps import shuffle
@@ -19,7 +19,7 @@ from tile_compiler.ir import statements
 from tile_compiler.ir.arith import cast, named, negate, truth
 from tile_compiler.ir.buffers import Buffer
 from tile_compiler.ir.dtypes import FLOAT32, UINT32, DType
-from tile_compiler.ir.expr import TRUE, Expr, Var
+from tile_compiler.ir.expr import Expr, Var
 from tile_compiler.ir.statements import Block, Stmt, Store
 from tile_compiler.ops import debug
 from tile_compiler.ops.all_reduce import AllReduce
@@ -200,9 +200,7 @@ def comm_reducer(context: Context, combiner: object, identity: object) -> Commut
     raise Refusal("the operator of this `T.comm_reducer` is not understood")
 
 
-class Attribute(Construct):
-    scoped = False
-
+class Attribute(Grouping):
     def __init__(self, node: object) -> None:
         self.node = node
 
@@ -272,7 +270,7 @@ def ignore_loop_partition(predicate: Expr) -> Expr:
 
 
 def _grouping(**_: object) -> Construct:
-    return Guarded(TRUE)
+    return Grouping()
 
 
 def _note(**_: object) -> None:
