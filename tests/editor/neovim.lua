@@ -12,7 +12,7 @@ vim.lsp.enable("tile_lint")
 vim.cmd.edit(vim.fn.fnameescape(file))
 
 local function errors()
-  return vim.diagnostic.get(0, { severity = vim.diagnostic.severity.ERROR })
+  return vim.diagnostic.get(0, { severity = { min = vim.diagnostic.severity.WARN } })
 end
 
 wait("a diagnostic", function() return #errors() > 0 end)

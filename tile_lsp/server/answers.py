@@ -8,6 +8,8 @@ from tile_compiler.source import Span
 
 State = Literal["ok", "errors", "partial", "skipped"]
 
+OUR_BUG = "This is a bug in tile-lint, not in your code. The server's log has the details."
+
 
 class Problem(NamedTuple):
     code: str

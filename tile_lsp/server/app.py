@@ -5,13 +5,12 @@ import tempfile
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from contextlib import ExitStack
-from functools import cached_property
+from functools import cached_property, reduce
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 from lsprotocol import types
-from pygls.capabilities import get_capability
 from pygls.lsp.server import LanguageServer
 from pygls.protocol import LanguageServerProtocol
 from pygls.uris import to_fs_path
@@ -60,7 +59,7 @@ class Server(LanguageServer):
 
     def client_has(self, capability: str) -> Any:
         """By its dotted path in lsprotocol's spelling, such as `window.work_done_progress`."""
-        return get_capability(self.client_capabilities, capability)
+        return reduce(lambda held, name: getattr(held, name, None), capability.split("."), self.client_capabilities)
 
     @cached_property
     def _scratch(self) -> Path:

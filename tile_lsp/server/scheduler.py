@@ -11,7 +11,7 @@ from typing import Any, Protocol, TypeVar
 import cattrs
 
 from tile_compiler.source import Span
-from tile_lsp.server.answers import Checked, Problem
+from tile_lsp.server.answers import OUR_BUG, Checked, Problem
 from tile_lsp.server.documents import Document
 from tile_lsp.server.worker_link import WorkerFailed, WorkerLink
 from tile_lsp.workspace.files import may_hold_kernels
@@ -91,8 +91,10 @@ class Scheduler:
             await revision.settled.wait()
         return None
 
-    async def ask(self, uri: str, question: str, answer_type: type[T], *arguments: object) -> tuple[Document, T] | None:
-        """The worker's answer for the newest text, and that text. None if the file has nothing to ask about."""
+    async def ask(
+        self, uri: str, question: str, answer_type: type[T], *arguments: object, if_failed: T | None = None
+    ) -> tuple[Document, T] | None:
+        """The newest text, and the worker's answer for it. None if there is nothing to say."""
         while (current := await self.current(uri)) and current[0].analysed:
             revision = current[0]
             task = revision.start(self._ask(revision, question, *arguments))
@@ -100,8 +102,12 @@ class Scheduler:
                 await asyncio.wait([task])
             finally:
                 task.cancel()
+            if task.cancelled():
+                continue
+            if failure := task.exception():
+                self._listener.log_failure(str(failure))
             if self.revisions.get(uri) is revision:
-                answer = task.result()
+                answer = if_failed if failure else task.result()
                 return None if answer is None else (revision.document, cattrs.structure(answer, answer_type))
         return None
 
@@ -188,6 +194,6 @@ class Scheduler:
 
 
 def _not_checked(document: Document, trace: str) -> Checked:
-    message = "tile-lint failed on this file, which is not checked. This is our bug; the server's log has the details."
+    message = f"This file could not be checked. {OUR_BUG}"
     span = Span(document.path, 1, 1, 1, len(document.line(1)) + 1)
     return Checked((Problem("internal-error", "warning", span, message),), traces=(trace,))

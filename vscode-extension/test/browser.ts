@@ -154,7 +154,7 @@ async function session(editor: Editor): Promise<void> {
   assert.equal(await editor.lens("Run on device").count(), 0);
   await editor.page.keyboard.press("Control+b");
   await squiggleAndQuickFix(editor);
-  await editor.hover("T.gemm", 3, /mma[^]*CUDA for sm_90a/);
+  await editor.hover("T.gemm", 3, /CUDA for sm_90a[^]*mma/);
   await editor.shoot("hover-dark");
   await sidePane(editor);
   await editor.theme("light");
@@ -166,7 +166,7 @@ async function session(editor: Editor): Promise<void> {
   await editor.shoot("pane-dark");
 
   await editor.pick("Control+p", "npu_add.py");
-  await editor.hover("T.copy(X[start], left)", 3, /DataCopy[^]*AscendC for ascend-a2/);
+  await editor.hover("T.copy(X[start], left)", 3, /AscendC for ascend-a2[^]*DataCopy/);
   await editor.shoot("ascend-dark");
 }
 

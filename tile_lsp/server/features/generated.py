@@ -5,7 +5,7 @@ from typing import Any
 from lsprotocol import types
 
 from tile_compiler.source import split_lines
-from tile_lsp.server.answers import Listing
+from tile_lsp.server.answers import OUR_BUG, Listing
 from tile_lsp.server.app import Server
 from tile_lsp.server.features.commands import Call, resolve
 from tile_lsp.server.features.run import Runs
@@ -36,7 +36,8 @@ class GeneratedCode:
         if call.place.engine == "tilelang":
             listing = await self._from_tilelang(call)
         else:
-            answer = await ls.scheduler.ask(call.place.uri, "listing", Listing, call.place.line + 1)
+            failed = Listing(problem=f"No code. {OUR_BUG}")
+            answer = await ls.scheduler.ask(call.place.uri, "listing", Listing, call.place.line + 1, if_failed=failed)
             listing = answer[1] if answer else Listing(problem="This file has no kernel.")
         sources = [[line - 1 for line in lines] for lines in listing.sources]
         return {"kernel": call.kernel.label, "target": call.kernel.target, **listing._asdict(), "sources": sources}

@@ -2,6 +2,7 @@
 
 from lsprotocol import types
 
+from tile_lsp.server.answers import OUR_BUG
 from tile_lsp.server.api import Api
 from tile_lsp.server.app import Server
 from tile_lsp.server.markdown import fenced, paragraphs, prose, sections
@@ -14,7 +15,7 @@ async def hover(ls: Server, params: types.HoverParams) -> types.Hover | None:
         if document is None:
             return None
         line, column = document.locate(params.position)
-        answer = await ls.scheduler.ask(uri, "hover", str, line, column)
+        answer = await ls.scheduler.ask(uri, "hover", str, line, column, if_failed=f"No preview. {OUR_BUG}")
         # After another edit, the client's position may mean another column.
         if ls.open_document(uri) is document:
             break

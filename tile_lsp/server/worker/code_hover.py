@@ -6,11 +6,11 @@ from itertools import groupby
 
 from tile_compiler.driver import Compilation
 from tile_compiler.generated import Generated
-from tile_compiler.ir.statements import Launch, Stmt
+from tile_compiler.ir.statements import For, Launch, Parallel, Stmt
 from tile_compiler.ir.traverse import statements
 from tile_compiler.lowering import lower
 from tile_compiler.source import Origin, Span
-from tile_lsp.server.markdown import fenced, paragraphs, prose
+from tile_lsp.server.markdown import code, fenced, paragraphs, prose
 from tile_lsp.server.worker.listing import language_of, why_no_code
 
 MAX_LINES = 24
@@ -26,24 +26,32 @@ def code_hover(compilation: Compilation, own: Sequence[Stmt], around: Sequence[S
     generated = lower(compilation).generated
     if generated is None:
         return prose(f"No preview: {why_no_code(compilation)}")
-    lead, runs = "", _runs(generated, own)
-    for outer in reversed(around):
-        if not runs and not isinstance(outer, Launch):
-            own, runs = [outer], _runs(generated, [outer])
-            lead = f"Merged into the code of line {outer.origin.span.line}."
+    # Vector width and the spread over threads are decided for the loop as a whole.
+    loop = next(filter(_is_spread, reversed(around)), None)
+    if loop and set(loop.blocks()[0]) <= set(own):
+        own = [loop]
+    runs, merged = _runs(generated, own), None
+    if loop and not runs:
+        runs, merged = _runs(generated, [loop]), f"Merged into the loop on line {loop.origin.span.line}."
     if not runs:
         return "This statement needs no code of its own: it is folded into its uses, or only guides the compiler."
-    inner = {_key(stmt.origin) for stmt in _with_bodies(own)}
-    noted = sorted((origin for origin in generated.notes if _key(origin) in inner), key=lambda o: o.span.line)
-    direct = [origin for origin in noted if any(_key(origin) == _key(stmt.origin) for stmt in own)]
-    notes = list(dict.fromkeys(generated.notes[origin] for origin in direct or noted))[:_MAX_NOTES]
+    if launches := [stmt for stmt in own if isinstance(stmt, Launch)]:
+        own, runs = launches, runs[:1]
+    notes = _notes(generated, own) or _notes(generated, [loop] if loop else _with_bodies(own))
     language = "CUDA" if generated.language == "cuda" else "AscendC"
-    return paragraphs(
-        f"**{prose('; '.join(notes))}**" if notes else None,
-        lead,
-        fenced(_excerpt(generated, runs), language_of(generated)),
-        f"*{language} for {compilation.specialisation.target.name}, as tile-lint lowers it*",
-    )
+    label = f"*tile-lint's {language} for {code(compilation.specialisation.target.name)}*"
+    lead = f"**{prose(notes)}** \N{MIDDLE DOT} {label}" if notes else label
+    return paragraphs(lead, merged, fenced(_excerpt(generated, runs), language_of(generated)))
+
+
+def _is_spread(stmt: Stmt) -> bool:
+    return isinstance(stmt, Parallel) or (isinstance(stmt, For) and stmt.kind == "vectorized")
+
+
+def _notes(generated: Generated, own: Sequence[Stmt]) -> str:
+    keys = {_key(stmt.origin) for stmt in own}
+    notes = dict.fromkeys(note for origin, note in generated.notes.items() if _key(origin) in keys)
+    return "; ".join(list(notes)[:_MAX_NOTES])
 
 
 def _with_bodies(own: Sequence[Stmt]) -> list[Stmt]:

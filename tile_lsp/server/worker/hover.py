@@ -109,8 +109,8 @@ def _without_statement(file: AnalysedFile, kernel: PlacedKernel, line: int, name
     if not lower(compilation).generated:
         return prose(f"No preview: {why_no_code(compilation)}")
     return prose(
-        "This line makes no device code with the current arguments: it is worked out at compile time, or lies in a "
-        "branch that is off. A `# <typecheck>` comment can choose other arguments."
+        "This line makes no code of its own: it is settled at compile time, or lies in a branch that is off for the "
+        "current arguments. A `# <typecheck>` comment can choose others."
     )
 
 

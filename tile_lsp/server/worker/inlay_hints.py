@@ -23,6 +23,8 @@ def inlay_hints(file: AnalysedFile, first: int, last: int) -> list[Hint]:
         for origin, label in _labels(facts) if facts else ():
             span = origin.span
             if span.path == file.path and first <= span.end_line <= last:
+                if file.line(span.end_line)[span.end_column - 1 :].startswith(":"):
+                    span = span._replace(end_column=span.end_column + 1)
                 labels.setdefault(span, set()).add(f"{label} (sampled)" if origin.sampled else label)
     # A macro that is called with different sizes has no one answer.
     return [Hint(span, found.pop()) for span, found in sorted(labels.items()) if len(found) == 1]

@@ -16,7 +16,7 @@ def why_no_code(compilation: Compilation) -> str:
     """The cause and what to do about it."""
     lowered = lower(compilation)
     if lowered.crash:
-        return f"{lowered.reason}. This is our bug, not your code's; Run with TileLang still works."
+        return f"{lowered.reason}. Your code is not at fault, and Run with TileLang still works."
     if compilation.errors:
         error = compilation.errors[0]
         return f"line {error.span.line} has an error ({error.rule}). Fix that first."

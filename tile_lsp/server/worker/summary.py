@@ -3,7 +3,7 @@
 from tile_compiler.findings import Edit
 from tile_compiler.rules import rule
 from tile_compiler.source import Span
-from tile_lsp.server.answers import Checked, KernelSummary, Problem, State
+from tile_lsp.server.answers import OUR_BUG, Checked, KernelSummary, Problem, State
 from tile_lsp.server.worker.analysed import AnalysedFile, PlacedKernel
 
 
@@ -13,10 +13,8 @@ def summarise(file: AnalysedFile) -> Checked:
     findings = [found for found in report.findings if found.span.path == file.path and not excluded]
     problems = [Problem(f.rule, f.severity, f.span, f.message, f.related, f.fix) for f in findings]
     for crash in report.crashes:
-        message = f"tile-lint failed on `{crash.kernel}`, which is not fully checked. This is our bug, not your code's."
-        problems.append(
-            Problem("internal-error", "warning", crash.span, f"{message} The server's log has the details.")
-        )
+        message = f"`{crash.kernel}` could not be checked in full. {OUR_BUG}"
+        problems.append(Problem("internal-error", "warning", crash.span, message))
     return Checked(
         problems=tuple(problems),
         kernels=tuple(summary_of(file, kernel) for kernel in file.kernels),
