@@ -70,7 +70,7 @@ def corpus_kernels(workspace: Workspace, seed: int) -> Iterator[tuple[SourceFile
     random.Random(seed).shuffle(paths)
     for path in paths:
         text = path.read_text(encoding="utf-8")
-        if may_hold_kernels(text):
+        if may_hold_kernels(text) and "ascend" not in path.parts:
             report = workspace.analyse(str(path), Request(specialisations=1, autotune_configs=1)).report
             for kernel in report.kernels:
                 first = kernel.function.specialisations[0]
