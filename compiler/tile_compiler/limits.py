@@ -18,6 +18,8 @@ MAX_HOST_STEPS = 20_000
 MAX_FILE_STEPS = 400_000
 FILE_STEPS_PER_LINE = 200
 """All the evaluation of a file may take `MAX_FILE_STEPS`, and this many more for each of its lines."""
+MAX_KERNEL_STATEMENTS = 10_000
+"""With its macros and Python loops expanded."""
 MAX_CALL_DEPTH = 64
 MAX_INTEGER_BITS = 4096
 MAX_ITEMS = 100_000

@@ -77,7 +77,8 @@ def _neighbours(outcome: Outcome) -> Iterator[Mapping[str, object]]:
         mentioned = [
             other for other in spelt if isinstance(other, kind) and (kind is str or (type(other) is kind and other))
         ]
-        fitting = {source_text(other): other for other in (*mentioned, *run.candidates[name])}
+        multiples = [value * factor for factor in (2, 4, 8, 3, 16, 32)] if type(value) is int else []
+        fitting = {source_text(other): other for other in (*mentioned, *run.candidates[name], *multiples)}
         fitting.pop(source_text(value), None)
         options[name] = list(fitting.values())
     for rank in range(max(map(len, options.values()), default=0)):
@@ -132,7 +133,7 @@ def _outcome(m: Machine, run: Run, wanted: Collection[Statement], unreturned: bo
         stops[0] if stops else None,
         suspects,
         condition,
-        (-len(stops), run.progress if stops else 0, -failures),
+        (-len(stops), run.progress if stops else len(built), -failures),
     )
 
 
@@ -182,12 +183,14 @@ def _call_entry(m: Machine, run: Run, unreturned: bool) -> None:
         return
     function = invocation.function if invocation else m.defined.get(line)
     if function is None:
-        raise Refusal(f"`{line.name}` is not a kernel function that we can read")
+        raise Refusal(f"the definition of `{line.name}` does not parse")
+    if line not in run.entry.factories:
+        return
     jit = (invocation and invocation.jit) or (wrapper if isinstance(wrapper, Jit) else None)
     if jit is None and run.entry.factories[line].eager:
-        raise Refusal(f"the decorator of `{line.name}` is not understood")
+        raise m.undecorated.get(line) or Refusal(f"the decorator of `{line.name}` is not understood")
     m.frame.uncertain = bool(invocation and invocation.uncertain)
-    results = [run.call_factory(m, function, invocation.given if invocation else {}, jit)]
+    results = [run.call_factory(m, function, invocation.given if invocation else None, jit)]
     result_taint = taints.names(m.taint)
     returned = {value for value in leaves(results) if isinstance(value, PrimFunc)}
     if returned:
@@ -211,7 +214,7 @@ def _call_inner(m: Machine, run: Run, inner: Function, arguments: dict[str, Argu
         return
     invocation = run.request.invocation
     calls: list[Mapping[str, Given]] = invocation.later.get(inner.line, []) if invocation else []
-    for given in calls[:_MOST_LATER_CALLS] or [{}]:
+    for given in calls[:_MOST_LATER_CALLS] or (None,):
         m.begin(inner.line, None)
         run.arguments = arguments
         run.call_factory(m, inner, given, jit)

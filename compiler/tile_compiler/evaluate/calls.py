@@ -5,15 +5,15 @@ from collections.abc import Mapping, Sequence
 
 from tile_compiler.evaluate import taint as taints
 from tile_compiler.evaluate.classes import Partial
-from tile_compiler.evaluate.data import describe, first_unknown, same
-from tile_compiler.evaluate.kernels import Compiled, Given, Invocation, Jit, PrimFunc, call_marker
+from tile_compiler.evaluate.data import buffers_in, check_size, describe, first_unknown, same
+from tile_compiler.evaluate.kernels import Compiled, Given, Invocation, Jit, PrimFunc, call_marker, note_tuner
 from tile_compiler.evaluate.machine import CallTaints, Machine
 from tile_compiler.evaluate.names import Reference, mentioned_buffers, snapshot
 from tile_compiler.evaluate.scopes import Frame, Function, Scope
 from tile_compiler.evaluate.signals import Exhausted
 from tile_compiler.evaluate.signature import Signature
 from tile_compiler.evaluate.taint import CLEAN
-from tile_compiler.evaluate.values import DTypeName, Marker, Native, NativeObject, Unknown
+from tile_compiler.evaluate.values import DTypeName, Marker, Native, NativeObject, Outside, Unknown
 from tile_compiler.findings import Mistake, Refusal
 from tile_compiler.ir.buffers import Buffer, Region
 from tile_compiler.ir.buffers import Scope as Memory
@@ -68,6 +68,8 @@ def call(
     if isinstance(function, DTypeName):
         return m.call(m.library.attribute(m, function, "__call__"), args, keywords, given)
     if isinstance(function, Unknown):
+        if m.site:
+            note_tuner(m, m.site, [*args, *keywords.values()])
         return _call_unknown(m, function, [*args, *keywords.values()])
     raise Refusal(f"calling {describe(function)} is not understood")
 
@@ -82,13 +84,15 @@ def _call_unknown(m: Machine, function: Unknown, args: list[object]) -> Unknown:
             m.run or value.signature.names or m.catalogue.leads.isdisjoint(value.line.words)
         ):
             m.call(value)  # Such as `do_bench(lambda: kernel(...))`.
-    return m.opaque(function, args) if m.building else function
+    harmless = isinstance(function, Outside) and not buffers_in(args)
+    return m.opaque(function, args) if m.building and not harmless else function
 
 
 def _emitted(m: Machine, result: object) -> object:
     if isinstance(result, Stmt):
         m.emit(result)
         return None
+    check_size(result)
     return result
 
 
@@ -103,7 +107,7 @@ def call_native(m: Machine, native: Native, args: Sequence[object], keywords: Ma
             held = m.contents(held)
             if unknown := first_unknown(held):
                 if not native.lenient:
-                    return _call_unknown(m, unknown, held)
+                    return _call_unknown(m, Unknown(unknown.reason) if type(unknown) is Outside else unknown, held)
                 if m.building:
                     m.obstruct(unknown.reason)
             break

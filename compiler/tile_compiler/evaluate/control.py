@@ -8,7 +8,7 @@ from tile_compiler.evaluate import taint as taints
 from tile_compiler.evaluate.assignment import assign
 from tile_compiler.evaluate.classes import Instance
 from tile_compiler.evaluate.data import first_unknown, same
-from tile_compiler.evaluate.decisions import decide, forget, mark_chosen, note_inactive
+from tile_compiler.evaluate.decisions import decide, forget, mark_chosen, mutable, note_inactive
 from tile_compiler.evaluate.device import device_block, device_construct, unknown_block
 from tile_compiler.evaluate.host.testing import EXPECTED_FAILURE
 from tile_compiler.evaluate.indexing import items
@@ -27,7 +27,8 @@ from tile_compiler.syntax.effects import Effects, combine
 from tile_compiler.syntax.statements import SUBJECT
 from tile_compiler.syntax.tree import WORD, Statement
 
-_LONGEST_HOST_LOOP = 512
+_HOST_LOOP_STEPS = 100
+_CALLING_LOOP_STEPS = 2000
 
 
 def _header(m: Machine, line: Statement) -> Any:
@@ -137,9 +138,11 @@ def _merge(scope: Scope, ends: list[tuple[dict[str, object], dict[str, Taint]]],
     scope.values, scope.taints = ends[0] if ends else (scope.values, scope.taints)
     for values, marks in ends[1:]:
         for name, value in values.items():
-            if not same(scope.values.setdefault(name, value), value):
+            other = scope.values.setdefault(name, value)
+            if other is not value and not same(other, value):
                 scope.values[name] = unknown
-            scope.add_taint(name, marks.get(name, CLEAN))
+        for name, taint in marks.items():
+            scope.add_taint(name, taint)
 
 
 def _iterable(m: Machine, node: ast.expr) -> object:
@@ -167,24 +170,34 @@ def execute_for(m: Machine, line: Statement) -> Signal:
         subject = _iterable(m, node.iter)
         if isinstance(subject, Loop) and m.building:
             return device_construct(m, subject, node.target, lambda: m.execute_body(line))
-        rounds = subject if isinstance(subject, Unknown) else items(m, subject)
+        rounds = subject if isinstance(subject, Unknown | range) else items(m, subject)
     except FAILURES as error:
         rounds = m.recover(error)
-    if not isinstance(rounds, Unknown) and not m.run and len(rounds) > _LONGEST_HOST_LOOP and not line.effects.changed:
-        rounds = Unknown("a long loop in host code is not followed")
     if isinstance(rounds, Unknown):
         return unknown_loop(m, line, rounds)
     taint = m.taint
     if not rounds and m.run:
         note_inactive(m, node.iter, line.words, taint)
     signal: Signal = None
+    start = m.steps
     for item in rounds:
+        if not m.run and start - m.steps > _HOST_LOOP_STEPS and _may_abandon(m, line, start - m.steps):
+            forget(m.frame.scope, line.effects, Unknown("a long loop in host code is not followed"))
+            m.frame.early += [Unknown("it may have returned")] * ("return" in line.words)
+            return None
         m.begin(line, node)
         m.taint = taint
         assign(m, node.target, item, fresh=True)
         if (signal := m.execute_body(line)) in (ast.Break, ast.Return):
             break
     return _end_loop(m, line, signal, taint)
+
+
+def _may_abandon(m: Machine, line: Statement, steps: int) -> bool:
+    """Long host loops fill tensors or repeat a benchmark. Those that build a list, as of configs, are followed."""
+    if mutable(m.frame.scope, line.effects.changed):
+        return False
+    return steps > _CALLING_LOOP_STEPS or (m.catalogue.leads.isdisjoint(line.words) and "return" not in line.words)
 
 
 def _end_loop(m: Machine, line: Statement, signal: Signal, taint: Taint) -> Signal:

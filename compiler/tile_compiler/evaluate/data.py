@@ -1,17 +1,18 @@
 """Looking into values that may be huge, deep or cyclic, and writing them out."""
 
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from tile_compiler.evaluate.values import DTypeName, NativeObject, Unknown
+from tile_compiler.evaluate.values import DTypeName, NativeObject, TorchDType, Unknown
 from tile_compiler.findings import Refusal
 from tile_compiler.ir.arith import walk
 from tile_compiler.ir.buffers import Buffer, Region
 from tile_compiler.ir.expr import Address, Const, Expr, Load
 from tile_compiler.ir.printer import show, show_region
-from tile_compiler.limits import MAX_BLOCK_DEPTH, MAX_INTEGER_BITS, MAX_ITEMS
+from tile_compiler.limits import MAX_BLOCK_DEPTH, MAX_EXPRESSION_NODES, MAX_INTEGER_BITS, MAX_ITEMS
 
 CONTAINERS = (tuple, list, dict, set, frozenset, slice)
+_SIZED = (str, tuple, list, dict, set, frozenset)
 _LONGEST_SHOWN = 200
 
 
@@ -31,7 +32,11 @@ def check_size(value: object) -> None:
     if isinstance(value, int):
         if value.bit_length() > MAX_INTEGER_BITS:
             raise too_many_bits()
-    elif isinstance(value, Sized) and not isinstance(value, range) and len(value) > MAX_ITEMS:
+    elif isinstance(value, Expr):
+        if value.size > MAX_EXPRESSION_NODES:
+            raise TooLarge(f"a device expression is larger than the limit of {MAX_EXPRESSION_NODES:,} nodes")
+        check_size(max(-value.lo, value.hi))
+    elif isinstance(value, _SIZED) and len(value) > MAX_ITEMS:
         raise too_many_items()
 
 
@@ -118,7 +123,7 @@ def source_text(value: object) -> str:
     """The value as a `# <typecheck>` comment would give it."""
     leaves((value,))
     if isinstance(value, DTypeName):
-        return f"T.{value.dtype}"
+        return f"torch.{value.torch_name}" if isinstance(value, TorchDType) else f"T.{value.dtype}"
     if type(value) is tuple:
         return f"({', '.join(map(source_text, value))}{',' * (len(value) == 1)})"
     if type(value) is list:

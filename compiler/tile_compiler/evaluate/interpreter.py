@@ -15,8 +15,7 @@ from tile_compiler.evaluate.imports import module_attribute, native_attribute
 from tile_compiler.evaluate.machine import FAILURES, NO_KEYWORDS, CallTaints, Machine, Signal
 from tile_compiler.evaluate.scopes import Module
 from tile_compiler.evaluate.statements import SIMPLE, define, skip_broken
-from tile_compiler.evaluate.text import TorchDType
-from tile_compiler.evaluate.values import DTypeName, Native, NativeModule, NativeObject, Unknown
+from tile_compiler.evaluate.values import DTypeName, Native, NativeModule, NativeObject, TorchDType, Unknown
 from tile_compiler.ir.buffers import Buffer, Region
 from tile_compiler.ir.expr import Expr
 from tile_compiler.syntax.tree import Statement

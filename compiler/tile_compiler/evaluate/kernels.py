@@ -131,6 +131,8 @@ class Autotune(NativeObject):
         self.line = line
         self.scope = scope
         self.configs = next((given.value for given in node.keywords if given.arg == "configs"), None)
+        if len(node.args) > 1:
+            self.configs = node.args[1]
 
     def call(self, context: Context, args: Sequence[object], keywords: Mapping[str, object]) -> object:
         inner = args[0] if args else None
@@ -152,6 +154,15 @@ def _jit(m: Machine, value: object, settings: Settings) -> object:
         m.wrappers[value.line] = jit = Jit(value, settings)
         return jit
     return value
+
+
+def note_tuner(m: Machine, site: ast.Call, values: Sequence[object]) -> None:
+    """`AutoTuner.from_kernel(factory, configs)` tunes like the decorator, with settings that we do not follow."""
+    if isinstance(site.func, ast.Attribute) and site.func.attr == "from_kernel":
+        for factory in values:
+            if isinstance(factory, Function) and factory.line in m.catalogue.factories:
+                tuner = Autotune(m.frame.line, site, m.frame.scope)
+                m.wrappers[factory.line] = Jit(factory, {"pass_configs": Given(_RESULT)}, tuner)
 
 
 def _settings(m: Machine, keywords: Mapping[str, object], taints: Mapping[str, Taint]) -> Settings:

@@ -18,6 +18,7 @@ from tile_compiler.evaluate.context import KernelBuilder
 from tile_compiler.evaluate.data import TooLarge, buffers_in, leaves
 from tile_compiler.evaluate.scopes import DeviceBlock, Frame, Function, Module
 from tile_compiler.evaluate.signals import Exhausted, NeedsValue, PythonError, Raised
+from tile_compiler.evaluate.signature import WrongCall
 from tile_compiler.evaluate.taint import CLEAN, Taint
 from tile_compiler.evaluate.values import Construct, Failed, Library, Native, Unknown
 from tile_compiler.findings import Edit, Finding, Fix, Mistake, Refusal, Related
@@ -26,7 +27,13 @@ from tile_compiler.ir.dtypes import DType
 from tile_compiler.ir.expr import Expr, Load, Var
 from tile_compiler.ir.kernel import InactiveBranch
 from tile_compiler.ir.statements import Allocate, Block, For, Launch, Opaque, Parallel, Stmt
-from tile_compiler.limits import FILE_STEPS_PER_LINE, MAX_BLOCK_DEPTH, MAX_FILE_STEPS, MAX_HOST_STEPS
+from tile_compiler.limits import (
+    FILE_STEPS_PER_LINE,
+    MAX_BLOCK_DEPTH,
+    MAX_FILE_STEPS,
+    MAX_HOST_STEPS,
+    MAX_KERNEL_STATEMENTS,
+)
 from tile_compiler.options import Loader, Options
 from tile_compiler.source import Origin, Span
 from tile_compiler.syntax.tree import Statement
@@ -39,6 +46,14 @@ if TYPE_CHECKING:
 
 NO_KEYWORDS: Mapping[str, object] = {}
 _ITEMS_PER_STEP = 16
+_WRONG_WHENEVER_REACHED = (
+    "undefined-name",
+    "unknown-api",
+    "rank-mismatch",
+    "out-of-scope-variable",
+    "runtime-value-in-python",
+)
+"""These are errors on either side of a sampled flag, unless a sample chose the very values."""
 
 Signal = type[ast.Break] | type[ast.Continue] | type[ast.Return] | None
 """How a block was left, if not by its end."""
@@ -59,6 +74,7 @@ class Notes:
 class Building(KernelBuilder):
     def __init__(self, target: Target, target_declared: bool) -> None:
         super().__init__(target, target_declared)
+        self.size = 0
         self.open: list[DeviceBlock] = []
         self.header_taint = CLEAN
         """Of the open constructs' headers."""
@@ -92,6 +108,8 @@ class Machine(ABC):
         self.defined: dict[Statement, Function] = {}
         self.wrappers: dict[Statement, object] = {}
         """What a kernel's or factory's decorators made of it."""
+        self.undecorated: dict[Statement, Refusal] = {}
+        """Why a function's decorator was not understood."""
         self.entered: set[Statement] = set()
         self.invocations: dict[Statement, list[Invocation]] = {}
         self.invocation: Invocation | None = None
@@ -225,7 +243,11 @@ class Machine(ABC):
     def emit(self, stmt: Stmt) -> None:
         if self.run and self.run.symbols:
             self.require(_must_be_constant(stmt))
-        self.kernel.blocks[-1].append(stmt)
+        kernel = self.kernel
+        kernel.size += 1
+        if kernel.size > MAX_KERNEL_STATEMENTS:
+            raise Exhausted(f"the kernel is larger than the limit of {MAX_KERNEL_STATEMENTS:,} statements", self.origin)
+        kernel.blocks[-1].append(stmt)
         if type(stmt) is Opaque:
             self.obstruct(stmt.reason)
 
@@ -279,10 +301,11 @@ class Machine(ABC):
     def report(self, mistake: Mistake, related: tuple[Related, ...] = (), fix: Fix | None = None) -> None:
         origin = self.origin.at(mistake.part)
         sampled = origin.sampled | origin.assumed
-        if mistake.any_size:
-            # It is wrong whenever it is reached, unless a sample chose the very values.
-            reached = origin.assumed if mistake.rule == "unsupported-on-target" else CLEAN
-            sampled = taints.choosers(self.taint) | reached
+        if isinstance(mistake, WrongCall) or (mistake.any_size and mistake.rule in _WRONG_WHENEVER_REACHED):
+            sampled = taints.choosers(self.taint)
+        elif mistake.any_size and mistake.rule != "bad-argument":
+            # Not so for an argument of the wrong kind: a sample may be of the wrong kind itself.
+            sampled = origin.assumed
         if self.notes is self.host_notes and (self.depth or self.trying or self.frame.uncertain):
             return
         fix = fix or self._fix(mistake)
@@ -311,7 +334,6 @@ class Machine(ABC):
 
     def obstruct(self, reason: str) -> None:
         self.notes.obstacle = self.notes.obstacle or Refusal(reason, self.origin)
-        self.notes.suspects |= self.origin.sampled
         self.notes.failures += 1
 
     def opaque(self, unknown: Unknown, *touched: object) -> Unknown:
@@ -330,6 +352,7 @@ class Machine(ABC):
         if isinstance(error, TooLarge):
             return Failed(error.construct)
         self.require(operands)
+        self.notes.suspects |= taints.names(self.taint)
         if isinstance(error, Mistake):
             if self.trying and not self.building:
                 raise self.raised("AttributeError" if error.rule == "unknown-api" else "TypeError", error.message)

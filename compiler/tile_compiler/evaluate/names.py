@@ -9,13 +9,14 @@ from tile_compiler.evaluate.data import buffers_in, number, same
 from tile_compiler.evaluate.machine import Machine
 from tile_compiler.evaluate.scopes import DeviceBlock, Frame, Function, Lazy, Module, Scope
 from tile_compiler.evaluate.signals import Exhausted, Raised
-from tile_compiler.evaluate.values import Failed, NativeModule, NativeObject, Unknown
+from tile_compiler.evaluate.values import Failed, NativeModule, NativeObject, Unknown, is_open
 from tile_compiler.ir import arith
 from tile_compiler.ir.buffers import Buffer, Region
 from tile_compiler.ir.buffers import Scope as Memory
 from tile_compiler.ir.dtypes import BOOL, INDEX_TYPES, INT32
 from tile_compiler.ir.expr import ZERO, Address, Const, Expr, Load, Var
 from tile_compiler.ir.statements import Let, Store
+from tile_compiler.limits import MAX_HOST_STEPS
 from tile_compiler.source import Span
 
 MISSING = object()
@@ -41,14 +42,14 @@ def cell(value: object) -> Load | None:
 
 def force(m: Machine, lazy: Lazy, scope: Scope) -> object:
     """A lazy binding's value, computed once."""
-    compute, lazy.compute = lazy.compute, lambda: Unknown("a name is imported in a cycle")
-    with m.aside(Frame(scope, m.frame.line)):
-        try:
-            value = compute()
-        except (Raised, Exhausted) as error:
-            value = Failed(str(error))
-    lazy.compute = lambda: value
-    return value
+    if compute := lazy.compute:
+        lazy.compute = None
+        with m.aside(Frame(scope, m.frame.line)), m.budget(MAX_HOST_STEPS):
+            try:
+                lazy.value = compute()
+            except (Raised, Exhausted) as error:
+                lazy.value = Failed(str(error))
+    return lazy.value
 
 
 def value_in(m: Machine, scope: Scope, name: str) -> object:
@@ -104,7 +105,7 @@ def _read_global(m: Machine, module: Module, name: str) -> object:
     if module is m.root:
         if m.reads is not None:
             m.reads.add(name)
-        if m.run and type(value := module.scope.values.get(name)) is Unknown:
+        if m.run and is_open(value := module.scope.values.get(name)):
             return m.run.stand_in(m, name, value)
     value = global_value(m, module, name)
     if value is not MISSING:

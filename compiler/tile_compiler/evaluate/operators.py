@@ -8,7 +8,6 @@ from typing import Any
 
 from tile_compiler.evaluate.data import (
     CONTAINERS,
-    TooLarge,
     check_size,
     describe,
     first_unknown,
@@ -27,7 +26,7 @@ from tile_compiler.ir.buffers import Buffer, Region
 from tile_compiler.ir.dtypes import INDEX_TYPES, parse_dtype
 from tile_compiler.ir.expr import Binary, Call, Const, Expr, Load, Operator, constant
 from tile_compiler.ir.printer import show
-from tile_compiler.limits import MAX_EXPRESSION_NODES, MAX_INTEGER_BITS, MAX_ITEMS
+from tile_compiler.limits import MAX_INTEGER_BITS, MAX_ITEMS
 
 NAMES: dict[type, str] = {
     ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv", ast.Mod: "mod",
@@ -102,8 +101,6 @@ def _on_device(m: Machine, name: str, a: Expr, b: Expr) -> object:
             found = a if a.dtype.is_float else b
             message = f"Bit operations need integers, but `{show(found)}` is {found.dtype}. Use `T.reinterpret` first."
             raise Mistake("dtype-mismatch", message)
-    if a.size + b.size > MAX_EXPRESSION_NODES:
-        raise TooLarge(f"a device expression is larger than the limit of {MAX_EXPRESSION_NODES:,} nodes")
     if "handle" in (a.dtype.kind, b.dtype.kind) or (1 != a.dtype.lanes != b.dtype.lanes != 1):
         raise Refusal(f"arithmetic on {a.dtype} and {b.dtype} is not understood")
     if name in ("floordiv", "mod") and type(b) is Const and not b.value:
@@ -111,9 +108,20 @@ def _on_device(m: Machine, name: str, a: Expr, b: Expr) -> object:
     if name == "lshift" and m.is_symbolic(b):
         m.require((b,))
     result = arith.binary(_ON_DEVICE[name], *((b, a) if name in ("gt", "ge") else (a, b)))
-    if max(-result.lo, result.hi).bit_length() > MAX_INTEGER_BITS:
-        raise too_many_bits()
+    check_size(result)
+    if type(result) is Const and m.run and m.run.symbols:
+        _rest_on_symbols(m, name, (a, b), bool(result.value))
     return result
+
+
+def _rest_on_symbols(m: Machine, name: str, operands: tuple[Expr, Expr], holds: bool) -> None:
+    """A result that follows from what we assume of a symbol, its range and its factor, is no better than a sample."""
+    assert m.run
+    symbolic = [side for side in operands if m.is_symbolic(side)]
+    if name in ("lt", "le", "gt", "ge", "eq", "ne") and not (holds and isinstance(m.frame.node, ast.Assert)):
+        m.require(symbolic)
+    elif name in ("mod", "and", "floordiv", "rshift"):
+        m.taint |= {m.run.symbols[var] for side in symbolic for var in side.vars}
 
 
 def _on_host(m: Machine, name: str, a: Any, b: Any) -> object:
@@ -176,7 +184,7 @@ def unary(m: Machine, name: str, value: object) -> object:
 def compare(m: Machine, kind: type, a: object, b: object) -> object:
     if kind in (ast.Is, ast.IsNot):
         if unknown := first_unknown((a, b)):
-            return Unknown(unknown.reason) if type(unknown) is Unknown else unknown
+            return type(unknown)(unknown.reason)
         return (a is b or (isinstance(a, str | int) and type(a) is type(b) and a == b)) == (kind is ast.Is)
     if kind in (ast.In, ast.NotIn):
         found = _contains(m, b, a)

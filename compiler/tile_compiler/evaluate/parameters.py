@@ -7,8 +7,7 @@ from tile_compiler.evaluate.classes import Class
 from tile_compiler.evaluate.data import describe
 from tile_compiler.evaluate.machine import FAILURES, Machine
 from tile_compiler.evaluate.scopes import Frame, Function
-from tile_compiler.evaluate.text import TorchDType
-from tile_compiler.evaluate.values import DTypeName, NativeObject, Unknown
+from tile_compiler.evaluate.values import DTypeName, NativeObject, TorchDType, Unknown
 from tile_compiler.ir.buffers import Buffer
 from tile_compiler.ir.dtypes import HANDLE, parse_dtype
 from tile_compiler.ir.expr import Var

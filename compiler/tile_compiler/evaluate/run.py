@@ -23,7 +23,7 @@ from tile_compiler.evaluate.samples import Guess, annotation_text, guess, tests_
 from tile_compiler.evaluate.scopes import Function
 from tile_compiler.evaluate.signals import ProbeFinished
 from tile_compiler.evaluate.taint import CLEAN, Taint
-from tile_compiler.evaluate.values import NativeObject, Unknown
+from tile_compiler.evaluate.values import NativeObject, Unknown, is_open
 from tile_compiler.findings import Related
 from tile_compiler.ir.dtypes import INT32, DType
 from tile_compiler.ir.expr import Var
@@ -90,7 +90,9 @@ class Run:
 
     # Arguments
 
-    def call_factory(self, m: Machine, function: Function, given: Mapping[str, Given], jit: Jit | None) -> object:
+    def call_factory(self, m: Machine, function: Function, call: Mapping[str, Given] | None, jit: Jit | None) -> object:
+        """`call` is None if no code that we know of calls it."""
+        given = call or {}
         self.called.add(function.line)
         outer, self.arguments = self.arguments, dict(self.arguments)
         self.attempted = self.arguments
@@ -103,7 +105,7 @@ class Run:
             for parameter in function.parameters:
                 name = parameter.arg
                 if name not in run_time and not (name in outer and name in given and _is_known(given[name].value)):
-                    arguments[name] = self._parameter(m, function, parameter, given.get(name))
+                    arguments[name] = self._parameter(m, function, parameter, given.get(name), call is not None)
             for rest, empty in ((function.signature.star, ()), (function.signature.double_star, {})):
                 if rest and rest not in arguments:
                     arguments[rest] = Given(empty)
@@ -128,7 +130,9 @@ class Run:
             self.configs_total = len(configs)
             self.config = {name: value for name, value in configs[self.request.config].items() if name in names}
 
-    def _parameter(self, m: Machine, function: Function, parameter: ast.arg, given: Given | None) -> Given:
+    def _parameter(
+        self, m: Machine, function: Function, parameter: ast.arg, given: Given | None, called: bool
+    ) -> Given:
         name, text = parameter.arg, function.line.whole_text
         default = function.signature.defaults.get(name, MISSING)
         if given is None and name in self.config and name not in self.request.overrides:
@@ -136,7 +140,7 @@ class Run:
             alone = self.configs_total > 1 and m.options.autotune_configs < 2
             return self._note(name, Given(self.config[name], frozenset([name] * alone)), "autotune")
         if given is None and default is not MISSING and name not in self.request.overrides:
-            placeholder = default is None and not self.request.invocation and not tests_for_none(name, text)
+            placeholder = default is None and not called and not tests_for_none(name, text)
             if name not in self.request.choices and not placeholder and _is_known(default):
                 return self._note(name, Given(default, function.default_taint), "default")
         if parameter is function.parameters[0] and self.entry.owner and not (given and _is_known(given.value)):
@@ -158,14 +162,15 @@ class Run:
         if override := self.request.overrides.get(name):
             return self._note(name, Given(override.value, CLEAN, override.span), override.source)
         if name in self.request.choices:
-            self.candidates[name] = guess(name, annotation, text).candidates
-            return self._sampled(name, self.request.choices[name])
+            found = guess(name, annotation, text)
+            self.candidates[name] = found.candidates
+            return self._sampled(name, self.request.choices[name], found.recognised)
         if given and _is_known(given.value):
+            known = len(self.candidates)
             value, taint = self._completed(m, name, given.value, text, depth)
-            return self._note(
-                name, Given(value, given.taint | taint, given.span), "sample" if given.taint | taint else "call"
-            )
-        if given and type(given.value) is not Unknown:
+            sampled = given.taint or len(self.candidates) > known
+            return self._note(name, Given(value, given.taint | taint, given.span), "sample" if sampled else "call")
+        if given and not is_open(given.value):
             return given
         classes = [
             global_value(m, m.frame.scope.module, word) for word in WORD.findall(annotation) if word[0].isupper()
@@ -184,15 +189,18 @@ class Run:
             return Given(_Anything(name, self.entry.line.whole_text))
         self.candidates[name] = found.candidates
         if not found.factor:
-            return self._sampled(name, found.candidates[0])
+            return self._sampled(name, found.candidates[0], found.recognised)
         symbol = next((var for var, known in self.symbols.items() if known == name), None)
         symbol = symbol or Var(name.rpartition(".")[2], dtype, (found.factor, _LARGEST_SYMBOL), found.factor)
-        self.symbols[symbol] = name
+        self.symbols[symbol], self.values[name] = name, found.candidates[0]
         self.arguments[name] = self.extra[name] = Argument(source_text(found.candidates[0]), "symbolic")
         return Given(symbol)
 
-    def _sampled(self, name: str, value: object) -> Given:
-        given = self._note(name, Given(value, taints.chosen_by(frozenset([name]), value)), "sample")
+    def _sampled(self, name: str, value: object, recognised: bool = True) -> Given:
+        # If we cannot even tell what kind of value it is, it counts as more than a number.
+        given = self._note(
+            name, Given(value, taints.chosen_by(frozenset([name]), value if recognised else None)), "sample"
+        )
         self.extra[name] = self.arguments[name]
         return given
 
@@ -216,7 +224,7 @@ class Run:
             return Tensor(cast(tuple[object, ...], shape), of.value), taint | of.taint
         if type(value) in (tuple, list) and first_unknown(items := cast(list[object], value)):
             parts = [
-                self._supply(m, f"{name}_{place}", None, "int", text) if type(item) is Unknown else Given(item)
+                self._supply(m, f"{name}_{place}", None, "int", text) if is_open(item) else Given(item)
                 for place, item in enumerate(items)
             ]
             return type(items)(part.value for part in parts), CLEAN.union(*(part.taint for part in parts))
@@ -254,7 +262,7 @@ class Run:
     def stand_in(self, m: Machine, name: str, unknown: Unknown) -> object:
         """A sample for an unknown that the kernels need, such as `n` in `n = x.shape[0]`, if its name says enough."""
         text = self.entry.line.whole_text
-        if type(unknown) is not Unknown or name.rpartition(".")[2] not in self.entry.needs:
+        if not is_open(unknown) or name.rpartition(".")[2] not in self.entry.needs:
             return unknown
         if name not in self.request.overrides and not guess(name, "", text).recognised:
             return unknown

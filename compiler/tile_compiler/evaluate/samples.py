@@ -94,7 +94,7 @@ def uses(name: str, after: str, text: str) -> list[str]:
 
 def tests_for_none(name: str, text: str) -> bool:
     word = re.escape(name)
-    return bool(re.search(rf"\b{word}\s+(?:is|or)\b|\b(?:if|not|and)\s+{word}\b|=\s*{word}\s*[,)]", text))
+    return bool(re.search(rf"\b{word}\s+(?:is|or)\b|\b(?:if|not|and)\s+{word}\b", text))
 
 
 def _dtypes(words: str, annotation: str, compared: list[object]) -> Guess:
@@ -142,7 +142,7 @@ def guess(name: str, annotation: str, text: str) -> Guess:
         if length := _tuple_length(name, kind, text):
             tile = re.search(r"\b(block|tile)\b", words)
             return Guess(tuple((size,) * length for size in ((128, 64, 32, 1) if tile else (256, 128, 64, 16))))
-        if uses(name, r"(?:\(|\[|\.(?!bit_length))", text):
+        if uses(name, r"(?:\(|\[|\.(?!bit_length)\w)", text):
             return Guess((), recognised=False)
         if _pattern(_FLAG).search(words) or re.search(rf"\b(?:if|not)\s+{re.escape(name)}\s*(?::|else\b)", text):
             return Guess((False, True))
@@ -150,7 +150,7 @@ def guess(name: str, annotation: str, text: str) -> Guess:
     if kind == "float" and not (found and isinstance(found.candidates[0], float)):
         return Guess((1.0, 0.5))
     if found is None or (kind == "int" and isinstance(found.candidates[0], float)):
-        found = Guess(_SIZES, recognised=False)
+        found = Guess(_SIZES, recognised=kind == "int")
     sizes_tile = re.search(rf"(?:alloc_\w+|Parallel|vectorized)\(.*\b{re.escape(name)}\b", text)
     return found._replace(factor=0) if sizes_tile else found
 
@@ -161,7 +161,9 @@ def alternatives(value: object, test: str) -> list[object]:
         return [not value]
     spelt = literals(test)
     if isinstance(value, str):
-        return [other for other in spelt if isinstance(other, str) and other != value]
+        strings = [other for other in spelt if isinstance(other, str)]
+        widths = [DTypeName(dtype(name)) for name in _FLOATS] if isinstance(value, DTypeName) else []
+        return [other for other in strings or widths if other != value]
     if isinstance(value, int):
         near = [other + step for other in spelt if isinstance(other, int) for step in (0, other or 1)]
         return [other for other in dict.fromkeys([*near, value * 2, value // 2]) if other != value and other >= 0]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from tile_compiler.evaluate.signature import Signature
 from tile_compiler.evaluate.taint import CLEAN, Taint
-from tile_compiler.evaluate.values import NativeObject
+from tile_compiler.evaluate.values import NativeObject, Unknown
 from tile_compiler.source import Span
 from tile_compiler.syntax.tree import Statement, Tree
 
@@ -19,10 +19,11 @@ if TYPE_CHECKING:
 class Lazy:
     """A binding that is worked out when it is first read: an import, or a definition in an imported module."""
 
-    __slots__ = ("compute",)
+    __slots__ = ("compute", "value")
 
     def __init__(self, compute: Callable[[], object]) -> None:
-        self.compute = compute
+        self.compute: Callable[[], object] | None = compute
+        self.value: object = Unknown("a name is imported in a cycle")
 
 
 class DeviceBlock:

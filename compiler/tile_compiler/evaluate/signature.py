@@ -9,6 +9,13 @@ from tile_compiler.spelling import did_you_mean
 _VARARGS, _VARKEYWORDS = 4, 8
 
 
+class WrongCall(Mistake):
+    """The arguments do not fit the parameters, whatever their values."""
+
+    def __init__(self, message: str, part: str | None = None) -> None:
+        super().__init__("bad-argument", message, part=part, any_size=True)
+
+
 class Signature(NamedTuple):
     positional: tuple[str, ...]
     keyword_only: tuple[str, ...]
@@ -31,21 +38,21 @@ class Signature(NamedTuple):
             bound[self.star] = tuple(args[len(self.positional) :])
         elif len(args) > len(self.positional):
             count = f"{len(self.positional)} positional argument{'s' * (len(self.positional) != 1)}"
-            raise _bad(f"`{callee}` takes at most {count}, but is given {len(args)}.")
+            raise WrongCall(f"`{callee}` takes at most {count}, but is given {len(args)}.")
         extra = {}
         for name, value in keywords.items():
             if name in self.keyword_only or name in self.positional[self.positional_only :]:
                 if name in bound:
-                    raise _bad(f"`{callee}` is given `{name}` twice, by position and by keyword.", name)
+                    raise WrongCall(f"`{callee}` is given `{name}` twice, by position and by keyword.", name)
                 bound[name] = value
             elif self.double_star:
                 extra[name] = value
             else:
-                raise _bad(f"`{callee}` has no parameter `{name}`.{self._advice(name)}", name)
+                raise WrongCall(f"`{callee}` has no parameter `{name}`.{self._advice(name)}", name)
         if self.double_star:
             bound[self.double_star] = extra
         if not partial and (missing := [n for n in self.names if n not in bound and n not in self.defaults]):
-            raise _bad(f"`{callee}` needs {_listed(missing)}.")
+            raise WrongCall(f"`{callee}` needs {_listed(missing)}.")
         return bound
 
     def _advice(self, name: str) -> str:
@@ -55,10 +62,6 @@ class Signature(NamedTuple):
 
 def _listed(names: Sequence[str]) -> str:
     return ", ".join(f"`{name}`" for name in names)
-
-
-def _bad(message: str, part: str | None = None) -> Mistake:
-    return Mistake("bad-argument", message, part=part, any_size=True)
 
 
 def signature_of(function: Callable[..., Any]) -> Signature:

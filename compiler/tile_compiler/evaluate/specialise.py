@@ -91,7 +91,9 @@ class _Collection:
             if not any(given.source == "typecheck" for one in each for given in one.arguments.values()):
                 each.sort(key=lambda one: (one.kernel is None, one.obstacle is not None))
             each, reported = each + reported, []
-            never = Refusal("no arguments that we tried make the code define this kernel")
+            never = self.m.undecorated.get(line) or Refusal(
+                "no arguments that we tried make the code define this kernel"
+            )
             each = each or self.failures[:1] or [Specialisation(None, {}, self.m.target, obstacle=never)]
             yield KernelFunction(entry.line.name, line.name_span, entry.line.whole_span, tuple(each))
 

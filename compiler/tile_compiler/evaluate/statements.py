@@ -16,8 +16,8 @@ from tile_compiler.evaluate.names import bind, mentioned_buffers, value_in
 from tile_compiler.evaluate.operators import truth
 from tile_compiler.evaluate.parameters import declare_parameter
 from tile_compiler.evaluate.scopes import Frame, Function, Lazy, Scope
-from tile_compiler.evaluate.values import Construct, Failed, Unknown
-from tile_compiler.findings import Mistake
+from tile_compiler.evaluate.values import Construct, Failed, Outside, Unknown
+from tile_compiler.findings import Mistake, Refusal
 from tile_compiler.ir.expr import Expr
 from tile_compiler.ir.statements import Assume, Evaluate
 from tile_compiler.syntax.effects import guess_effects
@@ -32,7 +32,7 @@ def _expression(m: Machine, node: ast.Expr) -> None:
     value = m.evaluate(node.value)
     if m.building is None:
         return
-    if isinstance(value, Unknown):
+    if isinstance(value, Unknown) and not isinstance(value, Outside):
         m.opaque(value)
     elif isinstance(value, Construct) and m.frame.device:
         m.building.entering = value, None
@@ -91,14 +91,14 @@ def _assert(m: Machine, node: ast.Assert) -> None:
 def _fail(m: Machine, node: ast.Assert, test: ast.expr) -> None:
     line = m.frame.line
     condition = " ".join(line.source(test).split())
-    raised = m.raised("AssertionError", f"the assertion `{condition}` fails", condition)
+    values = []
+    for name in dict.fromkeys(WORD.findall(condition)):
+        scope = m.frame.scope.holder(name)
+        if scope and isinstance(value := scope.values[name], int | float | str | tuple):
+            values.append(f"{name}={source_text(value)}")
+    raised = m.raised("AssertionError", f"the assertion `{condition}` fails", " ".join((condition, *values)))
     # What follows a kernel's definition is more likely a test of its results than a check of its arguments.
     if m.run and (m.building or not m.run.kernels) and not (raised.taint or m.trying or m.frame.uncertain):
-        values = []
-        for name in dict.fromkeys(WORD.findall(condition)):
-            scope = m.frame.scope.holder(name)
-            if scope and isinstance(value := scope.values[name], int | float | str | tuple):
-                values.append(f"{name}={source_text(value)}")
         note = m.evaluate(node.msg) if node.msg else None
         message = f"`{condition}` is false" + (f" for `{', '.join(values[:_VALUES_SHOWN])}`" if values else "")
         message += f": {note.rstrip('.')[:200]}." if isinstance(note, str) and note else "."
@@ -191,6 +191,7 @@ def _decorate(m: Machine, line: Statement, value: object) -> object:
     if isinstance(decorator, Unknown):
         if isinstance(value, Function):
             value.wrapped = True
+            m.undecorated[value.line] = Refusal(decorator.reason, m.origin)
         return value
     try:
         result = m.call(decorator, (value,))

@@ -6,20 +6,7 @@ from collections.abc import Mapping, Sequence
 from tile_compiler.evaluate.data import check_size, first_unknown, number, too_many_items
 from tile_compiler.evaluate.machine import Machine
 from tile_compiler.evaluate.operators import WIDE_FORMAT, attempt
-from tile_compiler.evaluate.values import DTypeName, Unknown
-from tile_compiler.ir.dtypes import DType
-
-
-class TorchDType(DTypeName):
-    """`torch.float16`. TileLang takes it wherever it takes a dtype."""
-
-    torch_name: str
-
-    def __new__(cls, dtype: DType, torch_name: str) -> "TorchDType":
-        made = super().__new__(cls, dtype)
-        assert isinstance(made, TorchDType)
-        made.torch_name = torch_name
-        return made
+from tile_compiler.evaluate.values import TorchDType, Unknown
 
 
 def formatted(m: Machine, value: object, spec: str = "", conversion: str = "s") -> str | Unknown:

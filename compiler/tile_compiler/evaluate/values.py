@@ -8,7 +8,7 @@ analysed text can reach only through the methods below, never by `getattr`.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeGuard
 
 from tile_compiler.evaluate.signature import Signature, signature_of
 from tile_compiler.findings import Refusal
@@ -40,6 +40,17 @@ class Failed(Unknown):
     __slots__ = ()
 
 
+class Outside(Unknown):
+    """From a library such as torch, which can build no device code."""
+
+    __slots__ = ()
+
+
+def is_open(value: object) -> TypeGuard[Unknown]:
+    """Whether it is an unknown that a sample may stand in for."""
+    return isinstance(value, Unknown) and not isinstance(value, Failed)
+
+
 class DTypeName(str):
     """`T.float16`: a string, as in TileLang, that also knows its type. A torch dtype is one too."""
 
@@ -49,6 +60,18 @@ class DTypeName(str):
         name = super().__new__(cls, dtype)
         name.dtype = dtype
         return name
+
+
+class TorchDType(DTypeName):
+    """`torch.float16`. TileLang takes it wherever it takes a dtype."""
+
+    torch_name: str
+
+    def __new__(cls, dtype: DType, torch_name: str) -> TorchDType:
+        made = super().__new__(cls, dtype)
+        assert isinstance(made, TorchDType)
+        made.torch_name = torch_name
+        return made
 
 
 class NativeObject:

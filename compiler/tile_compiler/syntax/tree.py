@@ -65,8 +65,8 @@ class Statement:
 
     @cached_property
     def whole_text(self) -> str:
-        """Its own text and that of all under it, a logical line to a line."""
-        return "\n".join([statement.text for statement in walk((self,))])
+        """Its own text and that of all under it, a logical line to a line, without docstrings."""
+        return "\n".join([line.text for line in walk((self,)) if not line.text.startswith(('"""', "'''"))])
 
     @cached_property
     def words(self) -> frozenset[str]:

@@ -16,8 +16,8 @@ from tile_compiler.evaluate.names import MISSING
 from tile_compiler.evaluate.operators import attempt, host_number, host_truth
 from tile_compiler.evaluate.scopes import Function
 from tile_compiler.evaluate.signals import PythonError
-from tile_compiler.evaluate.text import TorchDType, formatted
-from tile_compiler.evaluate.values import DTypeName, Native, NativeObject, Unknown
+from tile_compiler.evaluate.text import formatted
+from tile_compiler.evaluate.values import DTypeName, Native, NativeObject, TorchDType, Unknown
 from tile_compiler.findings import Mistake, Refusal, Repair
 from tile_compiler.ir.buffers import Buffer, Region
 from tile_compiler.ir.expr import Expr

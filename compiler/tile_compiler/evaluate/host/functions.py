@@ -1,6 +1,7 @@
 """Wrappers for the functions that we model."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import Any, cast
 
 from tile_compiler.evaluate.context import Context
@@ -8,8 +9,8 @@ from tile_compiler.evaluate.data import check_size, first_unknown, spread
 from tile_compiler.evaluate.machine import Machine
 from tile_compiler.evaluate.operators import attempt, host_number
 from tile_compiler.evaluate.signals import PythonError
-from tile_compiler.evaluate.signature import signature_of
-from tile_compiler.evaluate.values import NativeModule, NativeObject
+from tile_compiler.evaluate.signature import Signature, signature_of
+from tile_compiler.evaluate.values import NativeModule, NativeObject, Outside
 from tile_compiler.findings import Mistake, Refusal
 from tile_compiler.ir.buffers import Buffer, Region
 
@@ -22,6 +23,10 @@ class Builtin(NativeObject):
         self.function = function
         self.lenient = lenient
 
+    @cached_property
+    def signature(self) -> Signature:
+        return signature_of(self.function)
+
     def describe(self) -> str:
         return f"`{self.name}`"
 
@@ -32,7 +37,7 @@ class Builtin(NativeObject):
         if not self.lenient and (unknown := first_unknown((*args, *keywords.values()))):
             return spread(unknown, args)
         try:
-            signature_of(self.function).bind(self.name, (context, *args), keywords)
+            self.signature.bind(self.name, (context, *args), keywords)
         except Mistake as mistake:
             # Our model may take less than the real function does.
             raise PythonError("TypeError", mistake.message) from None
@@ -60,5 +65,10 @@ def constant(name: str, value: object) -> Builtin:
     return Builtin(name, lambda m, /, *args, **keywords: value, lenient=True)
 
 
+class _HostModule(NativeModule):
+    def attribute(self, context: Context, name: str) -> object:
+        return self.members[name] if name in self.members else Outside(f"`{self.name}.{name}` is not understood")
+
+
 def module(name: str, *members: Builtin, **others: object) -> NativeModule:
-    return NativeModule(name, {member.name.rpartition(".")[2]: member for member in members} | others)
+    return _HostModule(name, {member.name.rpartition(".")[2]: member for member in members} | others)

@@ -9,8 +9,8 @@ from tile_compiler.evaluate.host.builtins import sort
 from tile_compiler.evaluate.indexing import items
 from tile_compiler.evaluate.machine import Machine
 from tile_compiler.evaluate.operators import attempt
-from tile_compiler.evaluate.text import TorchDType, format_template
-from tile_compiler.evaluate.values import NativeObject, Unknown
+from tile_compiler.evaluate.text import format_template
+from tile_compiler.evaluate.values import NativeObject, TorchDType, Unknown
 from tile_compiler.ir.buffers import Buffer
 from tile_compiler.limits import MAX_ITEMS
 

@@ -158,5 +158,6 @@ _STANDARD = (
     NativeModule("builtins", BUILTINS),
     ARGPARSE,
     PYTEST,
+    *map(module, ("sys", "time", "logging", "warnings", "random", "re", "numpy", "platform")),
 )  # fmt: skip
 MODULES: dict[str, object] = {each.name: each for each in (*_STANDARD, *TORCH_MODULES)}

@@ -13,8 +13,7 @@ from tile_compiler.evaluate.host.functions import Builtin, constant, module
 from tile_compiler.evaluate.indexing import subscript
 from tile_compiler.evaluate.machine import Machine
 from tile_compiler.evaluate.operators import attempt, binary
-from tile_compiler.evaluate.text import TorchDType
-from tile_compiler.evaluate.values import DTypeName, NativeObject, Unknown
+from tile_compiler.evaluate.values import DTypeName, NativeObject, TorchDType, Unknown
 from tile_compiler.findings import Refusal
 from tile_compiler.ir.dtypes import dtype
 
