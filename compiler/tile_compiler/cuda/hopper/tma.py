@@ -79,8 +79,10 @@ def _check_tensor(lowering: Lowering, far: Region, trusting: bool) -> None:
     name, size = f"`{tensor.name}`", tensor.dtype.storage_bits // 8
     if size not in (1, 2, 4, 8) or len(tensor.shape) > _MAX_RANK:
         raise Misfit(f"{name} must have whole-byte elements and at most {_MAX_RANK} axes")
-    if tensor.base or tensor.pointer or tensor in lowering.layouts.memory or tensor in lowering.memory.safe_values:
-        raise Misfit(f"{name} is a view, or has a layout or a safe value of its own")
+    if tensor.storage.pointer or constant(tensor.offset) is None or tensor.offset.lo * size % CHUNK_BYTES:
+        raise Misfit(f"{name} is not known before the launch to start on a {CHUNK_BYTES}-byte boundary")
+    if tensor.storage in lowering.layouts.memory or tensor in lowering.memory.safe_values:
+        raise Misfit(f"{name} has a layout or a safe value of its own")
     for extent in map(lowering.bound, tensor.shape + tensor.strides):
         if not extent.pure or any(var in found.lets or var in found.loops for var in extent.vars):
             raise Misfit(f"the shape of {name} is not known before the launch")
