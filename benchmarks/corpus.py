@@ -3,6 +3,7 @@
     python -m benchmarks.corpus [PART...] [--obstacles] [--findings] [--lower] [--match TEXT] [--every N]
 
 A kernel that we do not find counts against us, since each share is taken of the part's stated total.
+A PART may also be any folder of kernels.
 """
 
 import argparse
@@ -15,12 +16,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.corpus_files import tile_kernels, tilelang_ascend, tilelang_source
-from tile_compiler.driver import Compilation, check_file
+from tile_compiler.driver import Compilation
 from tile_compiler.findings import Finding
 from tile_compiler.lowering import Lowered, lower
-from tile_compiler.options import Options, SourceFile
+from tile_lsp.workspace.analysis import Request, Workspace
 from tile_lsp.workspace.files import may_hold_kernels, read
-from tile_lsp.workspace.modules import ModuleLoader
+
+_PLACES_SHOWN = 6
 
 
 class Part(NamedTuple):
@@ -69,15 +71,15 @@ def _status(compilation: Compilation, lowering: bool) -> Lowered:
     return Lowered("checked")
 
 
-def survey(part: Part, paths: Iterable[Path], *, lowering: bool = False) -> Survey:
-    result = Survey()
+def survey(paths: Iterable[Path], *, lowering: bool = False) -> Survey:
+    result, workspace = Survey(), Workspace()
     for path in paths:
         text = read(str(path)).text
         if not may_hold_kernels(text):
             continue
         start = time.process_time()
         try:
-            report = check_file(SourceFile(str(path), text), ModuleLoader([str(part.root())], {}), Options())
+            report = workspace.analyse(str(path), Request(hints=True), text).report
         except Exception:
             result.crashes.append((str(path), traceback.format_exc()))
             continue
@@ -102,7 +104,7 @@ def _print_by_frequency(title: str, entries: Iterable[tuple[str, str]], prefix: 
         at = f" (line {line[1]})" if line else ""
         places[re.sub(r"line \d+: ", "", reason)].append(place.removeprefix(prefix) + at)
     for reason, where in sorted(places.items(), key=lambda item: -len(item[1])):
-        print(f"  {title} x{len(where)}: {reason}\n      {', '.join(where[:2])}")
+        print(f"  {title} x{len(where)}: {reason}\n      {', '.join(where[:_PLACES_SHOWN])}")
 
 
 def _last_frame(trace: str) -> str:
@@ -120,9 +122,9 @@ def main() -> int:
     args = parser.parse_args()
     crashed = False
     for name in args.parts or list(PARTS)[:3]:
-        part = PARTS[name]
+        part = PARTS.get(name) or Part(Path(name).resolve, (".",), None)
         paths = [path for path in files_of(part) if args.match in str(path)][:: args.every]
-        result = survey(part, paths, lowering=args.lower)
+        result = survey(paths, lowering=args.lower)
         found = result.statuses.total()
         total = max(found, 1, (part.total or 0) * (not args.match and args.every == 1))
         statuses = ", ".join(f"{count} {status}" for status, count in sorted(result.statuses.items()))
@@ -132,6 +134,8 @@ def main() -> int:
             f"{result.count('hint')} hints, {len(result.crashes)} crashes; "
             f"{sum(result.seconds.values()):.1f} CPU seconds"
         )
+        slowest = sorted(result.seconds, key=result.seconds.__getitem__, reverse=True)[:3]
+        print("  slowest:", ", ".join(f"{Path(path).name} {result.seconds[path]:.1f} s" for path in slowest))
         prefix = f"{part.root()}/"
         _print_by_frequency("crash", [(place, _last_frame(trace)) for place, trace in result.crashes], prefix)
         if args.obstacles:
