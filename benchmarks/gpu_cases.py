@@ -174,7 +174,7 @@ class _Worker:
                 self.compare(Case(*request["case"]), request["timed"], row, cleanup)
             except Exception as error:
                 known = isinstance(error, RunFailed)
-                row["error"] = str(error) if known else "".join(traceback.format_exception(error)[-2:])[-600:]
+                row["error"] = str(error) if known else traceback.format_exc()[-2000:]
                 row["broken"] = isinstance(error, DeviceError) or "CUDA" in str(error)
         self._parent.send({"row": row})
 

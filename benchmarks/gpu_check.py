@@ -185,7 +185,7 @@ def main() -> int:
         for part, row in _rows(arguments.parts, arguments.only, arguments.target, arguments.jobs):
             counts[part, row["status"]] += 1
             print(json.dumps({"part": part, **row}), file=log, flush=True)
-            print(f"{part:10}{row['name']:50} {row['status']}: {' '.join(row['detail'].split())[:150]}", flush=True)
+            print(f"{part:10}{row['name']:50} {row['status']}: {' '.join(row['detail'].split())[-150:]}", flush=True)
     print(*(f"{part:10}{count:4} {status}" for (part, status), count in sorted(counts.items())), sep="\n")
     return int(any(status in ("DIFFERENT", "UNCLEAN", "failed in our kernel") for _, status in counts))
 
