@@ -11,14 +11,18 @@ from tile_compiler.cuda.hopper.tiles import Misfit, swizzle_of
 from tile_compiler.cuda.instructions import Unit
 from tile_compiler.ir.arith import any_of, binary, counter, negate
 from tile_compiler.ir.buffers import Buffer, Region, Scope, point
-from tile_compiler.ir.expr import TRUE, Expr, index
-from tile_compiler.ir.statements import Block, For, Stmt
+from tile_compiler.ir.dtypes import UINT32
+from tile_compiler.ir.expr import TRUE, ZERO, Const, Expr, Var, index
+from tile_compiler.ir.statements import Block, For, Let, Stmt
 from tile_compiler.layout.results import GemmPlan
 from tile_compiler.layout.tensor_cores import TILE_M, WARP_GROUP, product_of, wgmma_columns
 from tile_compiler.ops.async_group import CommitGroup, WaitGroup
 from tile_compiler.ops.gemm import Gemm
+from tile_compiler.ops.scalars import scalar_call
 from tile_compiler.source import Origin
 from tile_compiler.targets import WARP
+
+_WHOLE_WARP = Const(0xFFFFFFFF, UINT32)
 
 
 class Issued(NamedTuple):
@@ -64,9 +68,26 @@ def _registers(lowering: Lowering, gemm: Gemm, region: Region, plan: GemmPlan) -
     return held
 
 
+def _warp_group(lowering: Lowering, threads: range, origin: Origin) -> Expr:
+    """Descriptors live in uniform registers. A shuffle shows the compiler that a warp agrees on this number."""
+    first, last = threads[0] // WARP_GROUP_THREADS, threads[-1] // WARP_GROUP_THREADS
+    if first == last:
+        return index(first)
+    declared: dict[range, Let] = lowering.out.cache.setdefault(_warp_group, {})
+    if threads not in declared:
+        number = scalar_call("shfl_sync", (lowering.thread // WARP_GROUP_THREADS, ZERO, index(WARP), _WHOLE_WARP))
+        declared[threads] = Let(origin, Var("warp_group", bounds=(first, last)), number)
+    return declared[threads].var
+
+
+def warp_group_numbers(lowering: Lowering) -> Block:
+    """What the launch's products expect at its start."""
+    return tuple(lowering.out.cache.get(_warp_group, {}).values())
+
+
 def issue(lowering: Lowering, gemm: Gemm) -> Issued:
     """Raises `Misfit` if it has to use `mma.sync`."""
-    plan, origin, thread = lowering.layouts.gemms[gemm], gemm.origin, lowering.thread
+    plan, origin = lowering.layouts.gemms[gemm], gemm.origin
     if plan.instruction != "wgmma":
         raise Misfit(_why_not(lowering, gemm, plan))
     if plan.c.first % WARP_GROUP_THREADS:
@@ -76,7 +97,7 @@ def issue(lowering: Lowering, gemm: Gemm) -> Issued:
     columns, steps = wgmma_columns(width), plan.k // plan.k_step
     ki, mi, ni = counter("ki", steps), counter("mi", plan.m // plan.warps_m // TILE_M), counter("ni", width // columns)
     slot = mi * (width // 2) + ni * (columns // 2)
-    leader = (thread - plan.c.first) // WARP_GROUP_THREADS * WARP_GROUP_THREADS + plan.c.first
+    leader = _warp_group(lowering, plan.c.thread_range, origin) * WARP_GROUP_THREADS
     row, column = plan.c.coordinates(leader, slot)
     depth = ki * plan.k_step
 

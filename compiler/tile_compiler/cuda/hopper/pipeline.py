@@ -169,7 +169,8 @@ class _Specialised:
             [s for s in part if isinstance(s, Let) and s in self.roles.path] for part in (pipeline.lets, pipeline.body)
         )
         code = inside.block((*lets, *when(origin, pipeline.condition, (*counting, *body, _Fetch(origin, turn)))))
-        return *before, For(origin, loop.var, count, code)
+        # It spends its time waiting, so unrolling it would only slow the C++ compiler.
+        return *before, For(origin, loop.var, count, code, "unroll", options={"unroll_factor": 1})
 
     def on_path(self, block: Block) -> Block:
         kept = (stmt for stmt in block if stmt in self.roles.path)
