@@ -25,7 +25,7 @@ from tile_compiler.layout.annotated import memory_layout, thread_layout
 from tile_compiler.layout.derive import serves
 from tile_compiler.layout.memory import CHUNK_BYTES, Mapped, MemoryLayout, Swizzle, swizzle_for
 from tile_compiler.layout.problem import Problem, Spread
-from tile_compiler.layout.propagation import Solution, reduction_plan, shape_of
+from tile_compiler.layout.propagation import Solution, reduction_plan
 from tile_compiler.layout.results import Fragment, GemmPlan, LaunchLayouts, Layouts, LoopPlan, Reason, Uncovered
 from tile_compiler.layout.search import Search, group_of, uses_of
 from tile_compiler.layout.tensor_cores import TILE_M, WARP_GROUP, product_of, wgmma_columns
@@ -82,11 +82,16 @@ class Inference:
 
     def is_free(self, spread: Spread) -> bool:
         """Nothing that is tied to this loop has a layout before the last step, apart from single elements."""
+        uses = [use for member in self.connected(spread) for use in uses_of(member)]
+        return self.is_known(spread) and all(prod(held.layout.shape) == 1 for _, held in self.forced.known(uses))
+
+    def is_known(self, spread: Spread) -> bool:
+        """We understand all that is tied to this loop well enough to follow TileLang through its last step."""
         group = self.connected(spread)
         uses = [use for member in group for use in uses_of(member)]
-        if any(member in self._own_layouts for member in group) or any(use.storage in self._unsure for use in uses):
+        if any(use.storage in self._unsure or use.storage in self.problem.reducers or not use.exact for use in uses):
             return False
-        return all(prod(fragment.layout.shape) == 1 for _, fragment in self.given.known(uses))
+        return all(held.fixed for _, held in self.forced.known(uses)) and not any(each.dynamic for each in group)
 
     def _fix(self, storage: Buffer, layout: Layout, origin: Origin, reason: Reason) -> None:
         fixed = reason in ("gemm", "annotation") or storage not in self._unsure
@@ -99,7 +104,7 @@ class Inference:
         for note in self.problem.annotations:
             storage = note.buffer.storage
             if storage.scope is Scope.FRAGMENT:
-                if layout := thread_layout(note.layout, shape_of(storage), self.problem.block):
+                if layout := thread_layout(note.layout, self.problem.shape_of(storage), self.problem.block):
                     self._fix(storage, layout, note.origin, "annotation")
                 else:
                     self._unsure.add(storage)
@@ -145,7 +150,7 @@ class Inference:
 
     def _place_operand(self, gemm: Gemm, operand: Region, layout: Layout) -> None:
         buffer, storage = operand.buffer, operand.buffer.storage
-        shape = shape_of(storage)
+        shape = self.problem.shape_of(storage)
         needed = layout._replace(shape=shape, padded=shape)
         before = self.given.fragments.get(storage)
         if prod(shape) != prod(layout.shape) or buffer.dtype.storage_bits != storage.dtype.storage_bits:
@@ -172,23 +177,22 @@ class Inference:
     def _replicate(self) -> None:
         block = self.problem.block
         for use, _ in self.problem.floating:
-            self._fix(use.storage, replicated(shape_of(use.storage), block), use.origin, "thread-level access")
+            self._fix(use.storage, replicated(use.shape, block), use.origin, "thread-level access")
         for spread in self.problem.spreads:
             for use in () if spread.is_fill or spread.result else spread.uses:
                 if all(constant(coordinate) == 0 for coordinate in use.pattern):
-                    self._fix(
-                        use.storage, replicated(shape_of(use.storage), spread.threads), use.origin, "constant index"
-                    )
+                    self._fix(use.storage, replicated(use.shape, spread.threads), use.origin, "constant index")
 
     def _solve(self) -> Solution:
-        solution = self.given.copy()
-        solution.propagate(self.problem.spreads, self._own_layouts, certain=True)
-        return self.search.complete(solution, self.problem.spreads)
+        self.forced = self.given.copy()
+        """After the second step."""
+        self.forced.propagate(self.problem.spreads, self._own_layouts, certain=True)
+        return self.search.complete(self.forced, self.problem.spreads)
 
     def _widen_reducers(self) -> bool:
         """Partial results cannot be exchanged, so a reducer that two loops disagree on becomes whole in each thread."""
         stuck = {
-            use.storage: Fragment(replicated(shape_of(use.storage), spread.threads), use.origin, "chosen", False)
+            use.storage: Fragment(replicated(use.shape, spread.threads), use.origin, "chosen", False)
             for spread in self.problem.spreads
             for use in (self.solution.uncovered(spread) if self.problem.updates else ())
             if use.stmt in self.problem.updates and not use.writes and use.storage in self.problem.reducers
@@ -203,7 +207,7 @@ class Inference:
             if storage.scope is Scope.FRAGMENT and problem.survey.contexts[declaration].launch is self.launch:
                 if storage.static_shape is None:
                     self._refuse(f"the shape of `{storage.name}` is not known at compile time", storage.origin)
-                whole = replicated(shape_of(storage), problem.block)
+                whole = replicated(self.problem.shape_of(storage), problem.block)
                 result.fragments.setdefault(storage, Fragment(whole, storage.origin, "chosen", False))
         for spread in problem.spreads:
             self._publish_plan(spread, solution.layouts[spread])

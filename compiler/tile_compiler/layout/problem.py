@@ -11,7 +11,7 @@ from tile_compiler.analysis.solver import computable, narrowed
 from tile_compiler.facts import Facts
 from tile_compiler.findings import Refusal
 from tile_compiler.ir.arith import counter, substitute
-from tile_compiler.ir.buffers import Buffer, Region, Scope, point
+from tile_compiler.ir.buffers import Buffer, Region, Scope, point, static
 from tile_compiler.ir.expr import ZERO, Expr, Var, constant, index
 from tile_compiler.ir.statements import Access, Block, Launch, Op, Opaque, Parallel, Stmt
 from tile_compiler.ir.traverse import statements
@@ -36,6 +36,8 @@ class Use(NamedTuple):
 
     region: Region
     pattern: Pattern
+    """Of the storage."""
+    shape: Shape
     """Of the storage."""
     writes: bool
     """All the threads that hold the element must run it. An update of a reducer is not a write."""
@@ -95,8 +97,22 @@ class Problem:
         self.refusals: list[Refusal] = []
         self.reducers: dict[Buffer, bool] = {}
         """Whether each holds partial results at the statement being visited."""
+        self._shapes: dict[Buffer, Shape] = {}
         self._ranges: dict[object, tuple[range, bool]] = {}
         self._visit(launch.body, None)
+
+    def shape_of(self, buffer: Buffer) -> Shape:
+        """In TileLang, a fragment that is only ever indexed by whole loops grows to their extents."""
+        if buffer not in self._shapes:
+            shapes = [buffer.shape]
+            for site in self.survey.by_storage.get(buffer, ()):
+                loop = site.context.parallel
+                if not loop or site.buffer is not buffer or site.region.starts != loop.vars or not static(loop.extents):
+                    del shapes[1:]
+                    break
+                shapes.append(loop.extents)
+            self._shapes[buffer] = tuple(max(1, *[n.hi for n in extents]) for extents in zip(*shapes, strict=True))
+        return self._shapes[buffer]
 
     def _visit(self, block: Block, op: Op | None) -> None:
         """`op` is the statement that the block is an expansion of."""
@@ -193,13 +209,13 @@ class Problem:
     def _use(self, stmt: Stmt, access: Access, axes: dict[Var, Expr]) -> Use:
         buffer, starts, extents = access.region
         indices, exact = [], True
-        for start, extent, size in zip(starts, extents, buffer.shape, strict=True):
+        for start, extent, size in zip(starts, extents, self.shape_of(buffer), strict=True):
             at = index(self.survey.resolve(start))
             if extent.hi > 1:
                 at += counter("lane", extent.hi)
             # The kernel's own guards keep an index in range, or the kernel is wrong.
-            if at.lo < 0 or at.hi >= size.hi or not at.pure:
-                at = at % size.hi if at.pure else counter("loaded", size.hi)
+            if at.lo < 0 or at.hi >= size or not at.pure:
+                at = at % size if at.pure else counter("loaded", size)
                 exact = False
             indices.append(at)
         if (ratio := buffer.dtype.storage_bits // buffer.storage.dtype.storage_bits) > 1:
@@ -209,7 +225,9 @@ class Problem:
             coordinates = storage_coordinates(buffer, indices)
         names = {**axes, self.thread: THREAD}
         pattern = tuple([substitute(coordinate, names) for coordinate in coordinates])
-        return Use(access.region, pattern, access.mode != "read", stmt, access.part, exact)
+        return Use(
+            access.region, pattern, self.shape_of(buffer.storage), access.mode != "read", stmt, access.part, exact
+        )
 
     def _reach(self, stmt: Stmt, owner: Stmt) -> range:
         """The threads that share a block-level statement."""

@@ -8,7 +8,7 @@ from math import prod
 from typing import NamedTuple
 
 from tile_compiler.ir.buffers import Buffer
-from tile_compiler.layout.algebra import Layout, Shape
+from tile_compiler.layout.algebra import Layout
 from tile_compiler.layout.derive import AXES, identity, reduced, serves, toward_fragment, toward_loop
 from tile_compiler.layout.problem import Spread, Use
 from tile_compiler.layout.results import Fragment, Reason, ReducePlan
@@ -24,10 +24,6 @@ class Conflict(NamedTuple):
     source: Use | None
     """None if the loop has a layout of its own."""
     use: Use
-
-
-def shape_of(storage: Buffer) -> Shape:
-    return tuple(max(1, extent.hi) for extent in storage.shape)
 
 
 def covers(fragment: Layout, loop: Layout, use: Use, threads: range) -> bool:
@@ -80,16 +76,16 @@ class Solution:
             waiting.discard(spread)
             if spread in self.layouts:
                 continue
-            source = None if spread in given else self._source(spread)
-            layout = given.get(spread) or (source and self._follow(spread, source))
+            source = None if spread in given else self.source(spread)
+            layout = given.get(spread) or (source and self.follow(spread, source))
             if not layout:
                 continue
-            for storage in self._assign(spread, layout, source, certain):
+            for storage in self.assign(spread, layout, source, certain=certain):
                 woken = [user for user in self.users[storage] if user not in waiting]
                 queue.extendleft(woken)
                 waiting.update(woken)
 
-    def _source(self, spread: Spread) -> Use | None:
+    def source(self, spread: Spread) -> Use | None:
         """The access that dictates the loop: its last write, or else its first read of an uncopied fragment."""
         known = list(self.known(spread.uses))
         writes = [use for use, _ in known if use.writes]
@@ -97,11 +93,11 @@ class Solution:
             return writes[-1]
         return next((use for use, fragment in known if spread.result or fragment.layout.copies == 1), None)
 
-    def _follow(self, spread: Spread, source: Use) -> Layout | None:
+    def follow(self, spread: Spread, source: Use) -> Layout | None:
         layout = toward_loop(self.fragments[source.storage].layout, source.pattern, spread.shape, spread.threads)
         return None if layout and spread.result and not reduction_plan(spread, layout, None) else layout
 
-    def _assign(self, spread: Spread, layout: Layout, source: Use | None, certain: bool) -> list[Buffer]:
+    def assign(self, spread: Spread, layout: Layout, source: Use | None, *, certain: bool) -> list[Buffer]:
         """Returns the fragments that this gives a layout."""
         self.layouts[spread] = layout
         certain = certain and self._is_forced(spread, layout, source)
@@ -116,9 +112,8 @@ class Solution:
             if use.storage in self.fragments:
                 continue
             loop = plan[0].partial if use is spread.result and plan else layout
-            shape = shape_of(use.storage)
-            if fragment := toward_fragment(loop, use.pattern, shape):
-                fixed = certain and use.storage not in self.unsure and _spans(use, loop, shape)
+            if fragment := toward_fragment(loop, use.pattern, use.shape):
+                fixed = certain and use.storage not in self.unsure and _spans(use, loop)
                 reason: Reason = "propagated" if source else "chosen"
                 self.fragments[use.storage] = Fragment(fragment, use.origin, reason, fixed, source and source.storage)
                 laid_out.append(use.storage)
@@ -150,11 +145,11 @@ class Solution:
         return found
 
 
-def _spans(use: Use, loop: Layout, shape: Shape) -> bool:
+def _spans(use: Use, loop: Layout) -> bool:
     """The loop alone reaches every element, so that no part of the fragment's layout is left to choose."""
     if not all(coordinate.vars <= set(AXES) for coordinate in use.pattern):
         return False
     mentioned = [
         extent for axis, extent in zip(AXES, loop.shape, strict=False) if any(axis in c.vars for c in use.pattern)
     ]
-    return prod(mentioned) >= prod(shape)
+    return prod(mentioned) >= prod(use.shape)

@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from math import prod
 from typing import Literal
 
-from tile_compiler.ir.arith import walk
-from tile_compiler.ir.expr import Call
 from tile_compiler.layout.algebra import Layout, Shape
 from tile_compiler.layout.derive import reduced
 from tile_compiler.layout.inference import Inference
 from tile_compiler.layout.memory import CHUNK_BYTES
 from tile_compiler.layout.partition import dealt, halvings, run_length
+from tile_compiler.layout.prediction import predictions
 from tile_compiler.layout.problem import Spread
+from tile_compiler.layout.propagation import Solution
 from tile_compiler.ops.reduce import Reduce
 
 Outlook = Literal["fine", "uneven", "odd threads"]
 """`fine` also stands for not known."""
+
+_FEW = 64
+"""Elements in one thread that are not worth a warning."""
 
 
 def _is_power_of_two(number: int) -> bool:
@@ -41,8 +43,8 @@ def outlook(inference: Inference, spread: Spread) -> Outlook:
     sizes = (len(spread.threads), *spread.shape)
     if all(map(_is_power_of_two, sizes)) or not inference.is_free(spread):
         return "fine"
-    outcomes = {_judged(layout, axis) for layout in _outcomes(inference, spread)}
-    if not outcomes or "fine" in outcomes:
+    outcomes = {_judged(_source(inference, solution, spread), axis) for solution in predictions(inference, spread)}
+    if "fine" in outcomes:
         return "fine"
     return "odd threads" if odd and outcomes == {"odd threads"} and _fills(spread) else "uneven"
 
@@ -52,19 +54,13 @@ def _fills(spread: Spread) -> bool:
     return prod(spread.shape) % len(spread.threads) == 0
 
 
-def _outcomes(inference: Inference, reduction: Spread) -> Iterator[Layout | None]:
-    """What the reduction gets when TileLang starts from each loop in turn."""
-    for root in inference.connected(reduction):
-        if root.result or root.is_fill:
-            continue
-        widest = inference.widest(root)
-        # A function that TileLang has no vector form of narrows the loop's runs.
-        nodes = (node for stmt, _ in root.body for each in stmt.expressions() for node in walk(each, skip_pure=True))
-        for width in halvings(widest) if any(isinstance(node, Call) for node in nodes) else [widest]:
-            trial = inference.given.copy()
-            trial.propagate([root], {root: inference.search.usual(root, width)}, certain=False)
-            if reduction.uses[0].storage in trial.fragments:
-                yield trial.layouts.get(reduction)
+def _source(inference: Inference, solution: Solution | None, reduction: Spread) -> Layout | None:
+    """None also if TileLang gets through only by giving whole rows to more threads than there are rows for."""
+    layout = solution and solution.layouts[reduction]
+    assert isinstance(reduction.stmt, Reduce)
+    plan = layout and reduced(layout, reduction.stmt.dim)
+    repeats = layout and plan and not plan[1] and layout.copies > 1 and layout.slot_count > _FEW
+    return None if repeats and reduction.uses[0].storage not in inference.forced.fragments else layout
 
 
 def even_shape(inference: Inference, spread: Spread) -> Shape | None:

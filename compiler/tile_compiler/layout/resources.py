@@ -103,7 +103,7 @@ def pressure(facts: Facts, inference: Inference) -> Pressure:
     """Counts a fragment only from one statement to a later one that needs its values."""
     found = facts.of(survey)
     spans: list[tuple[int, int, Buffer, Fragment]] = []
-    for storage, fragment in inference.result.fragments.items():
+    for storage, fragment in () if inference.result.refusals else inference.result.fragments.items():
         # One that threads index for themselves is in local memory already, and padding is our own choice.
         if fragment.reason == "thread-level access" or fragment.layout.padded != fragment.layout.shape:
             continue

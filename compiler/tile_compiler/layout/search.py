@@ -16,7 +16,7 @@ from tile_compiler.layout.algebra import Layout, replicated
 from tile_compiler.layout.derive import has_static_slots, toward_fragment, toward_loop
 from tile_compiler.layout.partition import dealt, run_length, shared_out, tiled
 from tile_compiler.layout.problem import Spread, Use
-from tile_compiler.layout.propagation import Solution, covers, reduction_plan, shape_of
+from tile_compiler.layout.propagation import Solution, covers, reduction_plan
 from tile_compiler.layout.results import Fragment
 
 _MAX_ATTEMPTS = 24
@@ -108,8 +108,7 @@ class Search:
 
 def _fallback(use: Use, threads: range) -> Layout:
     """For a fragment that no loop gives a layout, such as one that is only ever indexed backwards."""
-    shape = shape_of(use.storage)
-    return tiled(shape, threads, 1) if prod(shape) > len(threads) else replicated(shape, threads)
+    return tiled(use.shape, threads, 1) if prod(use.shape) > len(threads) else replicated(use.shape, threads)
 
 
 def group_of(solution: Solution, first: Spread, spreads: Sequence[Spread]) -> list[Spread]:
@@ -140,7 +139,7 @@ def _misfit(solution: Solution, spread: Spread, layout: Layout) -> tuple[int, in
     uncovered = spilled = 0
     for use in spread.uses:
         known = solution.fragments.get(use.storage)
-        fragment = known.layout if known else toward_fragment(layout, use.pattern, shape_of(use.storage))
+        fragment = known.layout if known else toward_fragment(layout, use.pattern, use.shape)
         if not fragment or not covers(fragment, layout, use, spread.threads):
             uncovered += 1
         elif not has_static_slots(fragment, layout, use.pattern):

@@ -79,7 +79,7 @@ def check(facts: Facts) -> Iterator[Finding]:
 
 
 def _kib(size: int) -> str:
-    return f"{round(size / 1024, 1):g} KiB" if size >= 1024 else f"{size} bytes"
+    return f"{size / 1024:,.1f}".removesuffix(".0") + " KiB" if size >= 1024 else f"{size} bytes"
 
 
 def _describe(resident: Resident) -> str:

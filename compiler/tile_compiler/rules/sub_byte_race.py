@@ -48,6 +48,7 @@ from tile_compiler.ir.statements import For, If, Parallel, Stmt, Store
 from tile_compiler.ir.traverse import statements
 from tile_compiler.layout.inference import Inference, inferences
 from tile_compiler.layout.partition import run_length
+from tile_compiler.layout.prediction import certain_layout
 from tile_compiler.layout.problem import Spread
 from tile_compiler.layout.producers import fits_tma
 from tile_compiler.layout.resources import FIRST_PACKING_RELEASE
@@ -91,19 +92,19 @@ def _is_certain(facts: Facts, inference: Inference, spread: Spread) -> bool:
         return False
     if spread in inference.solution.fixed:
         return True
-    group = inference.connected(spread)
-    if inference.solution.layouts[spread] != inference.search.usual(spread) or not inference.is_free(spread):
+    if certain_layout(inference, spread) != inference.solution.layouts[spread]:
         return False
+    group = inference.connected(spread)
     total = prod(spread.shape)
     scalar = run_length(total, len(spread.threads), _WIDEST, has_fragments=bool(spread.uses)) == 1
     if scalar and all(prod(member.shape) == total for member in group):
         return True
     # TileLang may see further than we do into conditions, inner loops and run-time strides.
-    plain = all(
+    return all(
         not isinstance(stmt, For | If) and all(a.region.buffer.static_shape for a in accesses)
-        for stmt, accesses in spread.body
+        for member in group
+        for stmt, accesses in member.body
     )
-    return plain and len(group) == 1
 
 
 def _race(
