@@ -23,12 +23,13 @@ from tile_compiler.ir.statements import Launch, Parallel
 from tile_compiler.layout.algebra import Layout, replicated
 from tile_compiler.layout.annotated import memory_layout, thread_layout
 from tile_compiler.layout.derive import serves
-from tile_compiler.layout.memory import CHUNK_BYTES, Mapped, MemoryLayout, Swizzle, swizzle_for
+from tile_compiler.layout.memory import CHUNK_BYTES, Mapped, MemoryLayout
 from tile_compiler.layout.problem import Problem, Spread
 from tile_compiler.layout.propagation import Solution, reduction_plan
-from tile_compiler.layout.results import Fragment, GemmPlan, LaunchLayouts, Layouts, LoopPlan, Reason, Uncovered
+from tile_compiler.layout.results import Fragment, LaunchLayouts, Layouts, LoopPlan, Reason, Uncovered
 from tile_compiler.layout.search import Search, group_of, uses_of
-from tile_compiler.layout.tensor_cores import TILE_M, WARP_GROUP, product_of, wgmma_columns
+from tile_compiler.layout.swizzles import staging_swizzles, swizzle_operand
+from tile_compiler.layout.tensor_cores import product_of
 from tile_compiler.layout.vectors import widest_run
 from tile_compiler.ops.gemm import Gemm, Policy
 from tile_compiler.ops.layouts import FragmentLayout
@@ -74,6 +75,9 @@ class Inference:
         self.solution = self._solve()
         if self._widen_reducers():
             self.solution = self._solve()
+        self.dictated = dict(self.result.memory)
+        """The memory layouts that TileLang has too."""
+        self.result.memory.update(staging_swizzles(problem, self.solution.layouts, self.dictated))
         self._publish()
 
     def connected(self, spread: Spread) -> list[Spread]:
@@ -146,7 +150,7 @@ class Inference:
             if layout:
                 self._place_operand(gemm, operand, layout)
             else:
-                self._swizzle(operand.buffer, _span(gemm, plan, operand))
+                swizzle_operand(self.result.memory, self.problem, gemm, plan, operand)
 
     def _place_operand(self, gemm: Gemm, operand: Region, layout: Layout) -> None:
         buffer, storage = operand.buffer, operand.buffer.storage
@@ -164,15 +168,6 @@ class Inference:
         else:
             self.clashes.append(Clash(gemm, operand, needed))
         self.result.uncovered.append(Uncovered(gemm, storage, operand is gemm.c))
-
-    def _swizzle(self, buffer: Buffer, span: int | None) -> None:
-        """A buffer whose address escapes stays row-major, as whoever gets the address may expect."""
-        storage = buffer.storage
-        before, swizzle = self.result.memory.get(storage), swizzle_for(buffer, span)
-        if storage in self.problem.foreign or not swizzle or buffer.bytes != storage.bytes:
-            return
-        if before is None or (isinstance(before, Swizzle) and before[1:] == swizzle[1:] and swizzle < before):
-            self.result.memory[storage] = swizzle
 
     def _replicate(self) -> None:
         block = self.problem.block
@@ -247,15 +242,6 @@ class Inference:
         """A swizzle keeps every vector whole, so it can be left out of the search for them."""
         order: MemoryLayout | None = self.result.memory.get(buffer.storage)
         return order.offset(buffer, indices) if isinstance(order, Mapped) else buffer.flatten(indices)
-
-
-def _span(gemm: Gemm, plan: GemmPlan, operand: Region) -> int | None:
-    """The elements of an operand's rows that one `wgmma` reads, which its swizzle must not exceed."""
-    if plan.instruction != "wgmma":
-        return None
-    if operand is gemm.a:
-        return TILE_M * WARP_GROUP if gemm.transpose_a else plan.k
-    return plan.k if gemm.transpose_b else wgmma_columns(plan.n // plan.warps_n)
 
 
 def inferences(facts: Facts) -> list[Inference]:

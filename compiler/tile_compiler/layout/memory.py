@@ -12,6 +12,8 @@ from tile_compiler.ir.expr import Expr, Var, linear
 CHUNK_BYTES = 16
 """What one lane moves at once, and the unit that a swizzle permutes."""
 SWIZZLE_WIDTHS = (128, 64, 32)
+SWIZZLE_ROWS = 8
+"""The rows after which every swizzle repeats."""
 
 
 class Swizzle(NamedTuple):
@@ -84,7 +86,7 @@ MemoryLayout = Swizzle | Mapped
 def swizzle_for(buffer: Buffer, contiguous: int | None = None) -> Swizzle | None:
     """The widest swizzle that fits a buffer's rows, and the `contiguous` elements that one instruction spans."""
     shape = buffer.static_shape
-    if shape is None or len(shape) < 2 or shape[-2] % 8:
+    if shape is None or len(shape) < 2 or shape[-2] % SWIZZLE_ROWS:
         return None
     row_bits = shape[-1] * buffer.dtype.storage_bits
     span_bits = (contiguous or shape[-1]) * buffer.dtype.storage_bits
