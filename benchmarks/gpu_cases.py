@@ -7,10 +7,12 @@ import queue
 import statistics
 import sys
 import tempfile
+import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,7 +40,7 @@ from tile_lsp.run.work import tensor_operations
 from tile_lsp.upstream.client import KernelCall, call_of
 from tile_lsp.workspace.analysis import Request, Workspace
 
-_STEP_SECONDS = {"our kernel": 15, "TileLang's kernel": 20}
+_STEP_SECONDS = {"our kernel": 12, "TileLang's kernel": 20, "the interpreter": 30}
 _OTHER_STEP_SECONDS = 90
 
 
@@ -49,6 +51,9 @@ class Case(NamedTuple):
     arguments: Mapping[str, str]
     line: int | None = None
     target: str = "sm_90a"
+    trust_interpreter: bool = False
+    """TileLang, which takes seconds to compile, is asked only if the interpreter does not confirm our result."""
+    exact: bool = False
 
     def changed(self, **arguments: object) -> "Case":
         return self._replace(arguments={**self.arguments, **{name: str(value) for name, value in arguments.items()}})
@@ -90,14 +95,20 @@ def first_compilations(path: str, request: Request) -> Iterator[tuple[KernelCall
 def prepare(case: Case) -> Prepared:
     found = list(first_compilations(case.path, Request(case.function, case.arguments, TARGETS[case.target])))
     reached = [each for each in found if each[1] == case.line or (case.line is None and each[2].facts)]
-    call, line, compilation = (reached or found)[0]
+    return prepared_from(*(reached or found)[0], case.arguments)
+
+
+def prepared_from(
+    call: KernelCall, line: int, compilation: Compilation, stated: Mapping[str, str] | None = None
+) -> Prepared:
     lowered = lower(compilation)
     if compilation.errors or not compilation.facts or not lowered.generated:
         raise RunFailed(compilation.errors[0].message if compilation.errors else f"not lowered: {lowered.reason}")
     kernel = compilation.facts.kernel
-    known = {**{name: given.value for name, given in compilation.specialisation.arguments.items()}, **case.arguments}
-    stated = {v: int(known[v.name]) for v in free_variables(kernel) if known.get(v.name, "").isdigit()}
-    scalars = choose_scalars(kernel, stated)
+    known = {**{name: given.value for name, given in compilation.specialisation.arguments.items()}, **(stated or {})}
+    scalars = choose_scalars(
+        kernel, {v: int(known[v.name]) for v in free_variables(kernel) if known.get(v.name, "").isdigit()}
+    )
     arguments = {**{variable.name: repr(value) for variable, value in scalars.items()}, **call.arguments}
     return Prepared(
         compilation.facts,
@@ -108,12 +119,16 @@ def prepare(case: Case) -> Prepared:
     )
 
 
+@cache
+def _import_tilelang() -> None:
+    exec(setup_code(), {})
+
+
 class _Worker:
     def __init__(self, parent: Parent, lock: str) -> None:
         self._parent = parent
         self._lock = lock
         self._gpu = ThreadPoolExecutor(1).submit(Gpu)
-        exec(setup_code(), {})
 
     @contextmanager
     def _step(self, name: str, lock: int = 0) -> Iterator[None]:
@@ -126,14 +141,12 @@ class _Worker:
             yield
 
     def compare(self, case: Case, timed: bool, row: Message, cleanup: ExitStack) -> None:
-        from tile_lsp.upstream.guest.running import Bound, compile_kernel
-
         with self._step("our compiler"):
             prepared = facts, generated, scalars, call, _ = prepare(case)
             compiling = start_compiling(generated, self._gpu.result().architecture)
         with self._step("the interpreter"):
             rehearsal = prepared.rehearse()
-        usage, tolerance = usage_of(facts.kernel), tolerance_of(facts.kernel)
+        usage, tolerance = usage_of(facts.kernel), 0 if case.exact else tolerance_of(facts.kernel)
         stored = [tensor for tensor in tensors_of(facts.kernel) if tensor in usage.stored]
         with self._step("our compiler"):
             binary = compiling.result()
@@ -143,8 +156,15 @@ class _Worker:
             loaded.run()
             ours = {tensor: loaded.read(tensor) for tensor in usage.stored}
         with self._step("the interpreter"):
-            row["ours_to_interpreter"] = check_result(facts, rehearsal, lambda tensor, _: ours[tensor])[1:3]
+            interpreted = check_result(facts, rehearsal, lambda tensor, _: ours[tensor])
+            row["ours_to_interpreter"] = interpreted[1:3]
+        if case.trust_interpreter and interpreted.status == "passed":
+            row.update(status="same as the interpreter", detail=interpreted.detail)
+            return
         with self._step("TileLang's compiler"):
+            _import_tilelang()
+            from tile_lsp.upstream.guest.running import Bound, compile_kernel
+
             kernel = compile_kernel(call._replace(target=self._gpu.result().architecture)._asdict())
             exchange = Exchange(facts.kernel, rehearsal.arguments, cleanup.enter_context(tempfile.TemporaryDirectory()))
         with self._step("TileLang's kernel", fcntl.LOCK_SH):
@@ -158,9 +178,9 @@ class _Worker:
                 status={"passed": "same", "failed": "DIFFERENT"}.get(check.status, "not compared"), detail=check.detail
             )
             if check.status == "failed":
-                row["tilelang_to_interpreter"] = check_result(facts, rehearsal, lambda tensor, _: theirs.get(tensor))[
-                    1:3
-                ]
+                row["tilelang_to_interpreter"] = check_result(facts, rehearsal, lambda t, _: theirs.get(t))[1:3]
+                if place := getattr(rehearsal.outcome, "order_dependent", None):
+                    row.update(status="not compared", detail=f"the order of the atomic at line {place.span.line} shows")
         if timed:
             work = tensor_operations(facts, rehearsal.arguments)
             with self._step("timing", fcntl.LOCK_EX):
@@ -177,11 +197,13 @@ class _Worker:
                 row["error"] = str(error) if known else traceback.format_exc()[-2000:]
                 row["broken"] = isinstance(error, DeviceError) or "CUDA" in str(error)
         self._parent.send({"row": row})
+        if "torch" in sys.modules:
+            sys.modules["torch"].cuda.empty_cache()
 
 
 def _ask(child: Child, case: Case, timed: bool) -> Message:
     child.send({"case": case._replace(arguments=dict(case.arguments)), "timed": timed})
-    step = "the start"
+    step, start = "the start", time.monotonic()
     try:
         while True:
             reply = child.receive(None if step == "waiting" else _STEP_SECONDS.get(step, _OTHER_STEP_SECONDS))
@@ -193,12 +215,12 @@ def _ask(child: Child, case: Case, timed: bool) -> Message:
         row = {"error": str(lost)[-600:] or "it took too long", "broken": True}
     if "error" in row:
         row.update(status=f"failed in {step}", detail=row.pop("error"))
-    return {"name": case.name, **row}
+    return {"name": case.name, "target": case.target, "seconds": round(time.monotonic() - start, 1), **row}
 
 
 def benchmark_parser(description: str | None, parts: tuple[str, ...], jobs: int) -> argparse.ArgumentParser:
     def part(name: str) -> str:
-        if name not in parts:
+        if name not in parts and not os.path.isdir(name):
             raise argparse.ArgumentTypeError(f"choose from {', '.join(parts)}")
         return name
 

@@ -1,9 +1,10 @@
 """Checks our generated code against real TileLang's on a GPU: the same results, clean sanitizer runs, the same arena.
 
-    python -m benchmarks.gpu_check [PART ...] [--only NAME ...] [--target T] [--jobs N] [--json FILE]
+    python -m benchmarks.gpu_check [PART | FOLDER ...] [--only NAME ...] [--targets T ...] [--jobs N] [--json FILE]
 
-The parts are `ladder`, `own`, `library`, `examples`, `sanitizer` and `shared`; only the last works without a GPU.
-`--target sm_89` checks our code without Hopper's instructions; TileLang always compiles for the GPU at hand.
+The parts are `ladder`, `own`, `casts`, `products`, `random`, `library`, `examples`, `sanitizer` and `shared`; only the
+last works without a GPU. For `products`, `random` and folders, TileLang is asked only where the interpreter does not
+confirm our result. `--targets` chooses our code; TileLang always compiles for the GPU at hand.
 It exits 1 if any result differs, any of our kernels faults, or the sanitizer complains.
 """
 
@@ -13,13 +14,15 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
 from collections import Counter
-from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks import corpus_files
-from benchmarks.gpu_cases import Case, benchmark_parser, compare_all, first_compilations, prepare, rung_case
+from benchmarks.gpu_cases import Case, benchmark_parser, compare_all, prepare, rung_case
+from benchmarks.gpu_kernels import cases_below, cast_cases, own_cases, product_cases, random_cases
 from benchmarks.ladder import LADDER
 from benchmarks.library_arguments import library_rungs
 from benchmarks.oracle import oracle
@@ -31,13 +34,9 @@ from tile_lsp.run.inputs import generate
 from tile_lsp.run.launching import Loaded
 from tile_lsp.run.nvrtc import compile_cuda
 from tile_lsp.run.report import RunFailed
-from tile_lsp.workspace.analysis import Request
-from tile_lsp.workspace.files import may_hold_kernels
 
-PARTS = ("ladder", "own", "library", "examples", "sanitizer", "shared")
-EXAMPLES = Path(__file__).parent.parent / "examples"
+PARTS = ("ladder", "own", "casts", "products", "random", "library", "examples", "sanitizer", "shared")
 
-_LARGEST_EXAMPLE_BYTES = 1 << 30
 _SANITIZER_SECONDS = 60
 _SHARED_SLACK = 1024
 
@@ -66,40 +65,8 @@ _SMALL: dict[str, dict[str, int]] = {
 }
 
 
-def _own_cases() -> Iterator[Case]:
-    """Sizes that no tile divides, and the arena that mixes two 4-bit types with float32."""
-    matmul = Case("ragged_matmul", str(EXAMPLES / "matmul.py"), "matmul", {}).changed(M=1000, N=520, K=328)
-    yield matmul
-    yield matmul.changed(M=77, N=131, K=45)._replace(name="odd_matmul")
-    yield Case("ragged_attention", str(EXAMPLES / "attention.py"), "attention", {})
-    yield Case("ragged_layer_norm", str(EXAMPLES / "layer_norm.py"), "layer_norm", {})
-    yield Case("packed_arena", str(EXAMPLES / "packed_blend.py"), "packed_blend", {})
-
-
-def _cases_in(path: Path, target: str) -> list[Case]:
-    cases = []
-    for call, line, compilation in first_compilations(str(path), Request(target=TARGETS[target])):
-        case = Case(f"{path.parent.name}/{path.name}:{line}", str(path), call.function, {}, line, target)
-        try:
-            if compilation.facts and prepare(case).bytes <= _LARGEST_EXAMPLE_BYTES:
-                cases.append(case)
-        except Exception:
-            continue  # it does not lower, which `benchmarks.corpus` reports
-    return cases
-
-
-def example_cases(target: str, jobs: int) -> list[Case]:
-    """Every kernel of TileLang's examples that we lower unaided, unless its tensors are huge."""
-    paths = sorted((corpus_files.tilelang_source() / "examples").rglob("*.py"))
-    wanted = [
-        path for path in paths if not {"ascend", "amd"} & {*path.parts} and may_hold_kernels(path.read_text("utf-8"))
-    ]
-    with ProcessPoolExecutor(jobs) as pool:
-        return [case for cases in pool.map(_cases_in, wanted, [target] * len(wanted)) for case in cases]
-
-
 def _small_cases() -> list[Case]:
-    return [case.changed(**_SMALL.get(case.name, {})) for case in (*map(rung_case, LADDER), *_own_cases())]
+    return [case.changed(**_SMALL.get(case.name, {})) for case in (*map(rung_case, LADDER), *own_cases())]
 
 
 def _launch_once(name: str, target: str) -> None:
@@ -114,10 +81,10 @@ def _launch_once(name: str, target: str) -> None:
 
 def _sanitize(name: str, tool: str, target: str) -> Message:
     command = ["compute-sanitizer", "--tool", tool, "--print-limit", "3", "--error-exitcode", "1", sys.executable]
-    row = {"name": f"{name} {tool}"}
+    row = {"name": f"{name} {tool}", "target": target}
     try:
         done = subprocess.run(
-            [*command, "-m", "benchmarks.gpu_check", "--launch", name, "--target", target],
+            [*command, "-m", "benchmarks.gpu_check", "--launch", name, "--targets", target],
             capture_output=True,
             text=True,
             timeout=_SANITIZER_SECONDS,
@@ -150,43 +117,56 @@ def _compare_shared(cases: list[Case]) -> Iterator[Message]:
             }
 
 
-def _rows(parts: list[str], only: list[str], target: str, jobs: int) -> Iterator[tuple[str, Message]]:
-    def chosen(cases: Iterator[Case] | list[Case]) -> list[Case]:
-        return [case._replace(target=target) for case in cases if not only or case.name in only]
-
-    sources = {
+def _cases_of(part: str, folder: str, jobs: int) -> Iterable[Case]:
+    sources: dict[str, Callable[[], Iterable[Case]]] = {
         "ladder": lambda: map(rung_case, LADDER),
-        "own": _own_cases,
-        "library": lambda: map(rung_case, library_rungs()),
-        "examples": lambda: example_cases(target, jobs),
+        "own": own_cases,
+        "casts": lambda: cast_cases(folder),
+        "products": lambda: product_cases(folder),
+        "random": lambda: random_cases(folder),
+        "library": lambda: (rung_case(rung)._replace(name=f"{rung.file}:{rung.name}") for rung in library_rungs()),
+        "examples": lambda: cases_below(corpus_files.tilelang_source() / "examples", jobs),
     }
-    cases = {case.name: (part, case) for part in parts if part in sources for case in chosen(sources[part]())}
-    for row in compare_all([case for _, case in cases.values()], jobs):
-        yield cases[row["name"]][0], row
+    if part in PARTS:
+        return sources.get(part, list)()
+    return [case._replace(trust_interpreter=True) for case in cases_below(Path(part).resolve(), jobs)]
+
+
+def _rows(parts: list[str], only: list[str], targets: list[str], jobs: int) -> Iterator[tuple[str, Message]]:
+    def chosen(cases: Iterable[Case]) -> list[Case]:
+        return [case for case in cases if not only or case.name in only]
+
+    with tempfile.TemporaryDirectory() as folder:
+        cases = {case.name: (part, case) for part in parts for case in chosen(_cases_of(part, folder, jobs))}
+        for row in compare_all([case._replace(target=t) for t in targets for _, case in cases.values()], jobs):
+            yield cases[row["name"]][0], row
     if "sanitizer" in parts:
-        runs = [(c.name, tool) for tool in ("racecheck", "memcheck") for c in chosen(_small_cases())]
+        names = [case.name for case in chosen(_small_cases())]
+        runs = [(name, tool, target) for target in targets for tool in ("racecheck", "memcheck") for name in names]
         with ThreadPoolExecutor(jobs) as pool:
-            yield from (("sanitizer", row) for row in pool.map(lambda run: _sanitize(*run, target), runs))
+            yield from (("sanitizer", row) for row in pool.map(lambda run: _sanitize(*run), runs))
     if "shared" in parts:
         yield from (("shared", row) for row in _compare_shared(chosen(map(rung_case, LADDER))))
 
 
 def main() -> int:
     parser = benchmark_parser(__doc__, PARTS, os.cpu_count() or 1)
-    parser.add_argument("--target", choices=TARGETS, default="sm_90a")
+    parser.add_argument("--targets", nargs="+", choices=TARGETS, default=["sm_90a", "sm_89", "sm_80"], metavar="T")
     parser.add_argument("--launch", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.launch:
-        _launch_once(arguments.launch, arguments.target)
+        _launch_once(arguments.launch, *arguments.targets)
         return 0
     os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    os.environ.setdefault("TILELANG_DISABLE_CACHE", "0")  # its code is the same for each of our targets
     counts: Counter[tuple[str, str]] = Counter()
     with open(arguments.json, "w") as log:
-        for part, row in _rows(arguments.parts, arguments.only, arguments.target, arguments.jobs):
-            counts[part, row["status"]] += 1
+        for part, row in _rows(arguments.parts, arguments.only, arguments.targets, arguments.jobs):
+            where = f"{part:10} {row.get('target', ''):7}"
+            counts[where, row["status"]] += 1
             print(json.dumps({"part": part, **row}), file=log, flush=True)
-            print(f"{part:10}{row['name']:50} {row['status']}: {' '.join(row['detail'].split())[-150:]}", flush=True)
-    print(*(f"{part:10}{count:4} {status}" for (part, status), count in sorted(counts.items())), sep="\n")
+            print(f"{where}{row['name']:50} {row['status']}: {' '.join(row['detail'].split())[-150:]}", flush=True)
+    print(*(f"{where}{count:4} {status}" for (where, status), count in sorted(counts.items())), sep="\n")
     return int(any(status in ("DIFFERENT", "UNCLEAN", "failed in our kernel") for _, status in counts))
 
 

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from tests.interpreter.kernel_generator import generated_kernel
+from benchmarks.generated_kernels import generated_kernel
 from tests.interpreting import assert_lowering_agrees, facts_of
 from tests.support import ROOT
 from tile_compiler.cuda.compile import lower_to_threads

@@ -9,7 +9,16 @@ from math import prod
 import numpy as np
 
 from tile_compiler.interpreter.numbers import Array, convert, pack, stored_type, widen
-from tile_compiler.interpreter.tensors import Arguments, Scalars, bytes_of, from_array, sizes_of, to_array, usage_of
+from tile_compiler.interpreter.tensors import (
+    Arguments,
+    Scalars,
+    bytes_of,
+    from_array,
+    repeated,
+    sizes_of,
+    to_array,
+    usage_of,
+)
 from tile_compiler.ir.buffers import Buffer
 from tile_compiler.ir.dtypes import DType
 from tile_compiler.ir.expr import Var
@@ -19,8 +28,10 @@ from tile_lsp.run.index_tensors import Role, roles_of
 from tile_lsp.run.sizes import free_variables, sizes_from, tensors_of
 from tile_lsp.workspace.files import InputError
 
-_PERIOD = 131_071
-"""Large tensors repeat this many random values. It is prime, so rows and tiles still all differ."""
+_PERIOD = 32_749 * 16
+"""Large tensors repeat this many random bytes: a prime number of vectors, so that rows and tiles still all differ."""
+_WRITTEN_OUT = 16 << 20
+"""Of a larger tensor only the period is kept."""
 
 
 class Style(Enum):
@@ -62,14 +73,6 @@ def _in_role(generator: np.random.Generator, role: Role, shape: tuple[int, ...])
     return np.resize(order[turns], shape)
 
 
-def _repeated(period: Array, size: int) -> Array:
-    data = np.empty(size, np.uint8)
-    whole = size - size % period.size
-    data[:whole].reshape(-1, period.size)[:] = period
-    data[whole:] = period[: size - whole]
-    return data
-
-
 def generate(
     kernel: Kernel, scalars: Scalars, given: Mapping[Buffer, Array], seed: int = 0, style: Style = Style.NORMAL
 ) -> Arguments:
@@ -84,8 +87,8 @@ def generate(
             tensors[tensor] = from_array(tensor, _in_role(generator, fitting, sizes_of(tensor.shape, scalars)), scalars)
         else:
             size, lane = bytes_of(tensor, scalars), tensor.dtype.with_lanes(1)
-            count = min(_PERIOD, size * 8 // lane.storage_bits + 1)
-            tensors[tensor] = _repeated(pack(_random(generator, lane, count, style), lane), size)
+            period = pack(_random(generator, lane, min(_PERIOD, size) * 8 // lane.storage_bits, style), lane)
+            tensors[tensor] = period if size > _WRITTEN_OUT else repeated(period, size)
     return Arguments(scalars, tensors)
 
 

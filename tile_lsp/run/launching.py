@@ -68,8 +68,11 @@ class Loaded:
         given = self._arguments.tensors.get(tensor)
         if given is None:
             self._gpu.call("cuMemsetD8Async", address, 0, padded(self._size(tensor)), 0)
-        elif given.size:
-            self._gpu.call("cuMemcpyHtoD", address, given.ctypes.data, given.size)
+        elif filled := given.size:
+            self._gpu.call("cuMemcpyHtoD", address, given.ctypes.data, filled)
+            while (more := min(filled, self._size(tensor) - filled)) > 0:
+                self._gpu.call("cuMemcpyDtoDAsync", address + filled, address, more, 0)
+                filled += more
 
     def address(self, buffer: Buffer) -> int:
         """Of the buffer's storage, which is put on the device the first time."""

@@ -20,7 +20,7 @@ from tile_compiler.interpreter.memory import POISON, Memory
 from tile_compiler.interpreter.numbers import Array, Value, convert
 from tile_compiler.interpreter.races import RaceDetector
 from tile_compiler.interpreter.stores import byte_size, fresh_memory
-from tile_compiler.interpreter.tensors import Arguments, Usage, usage_of
+from tile_compiler.interpreter.tensors import Arguments, Usage, repeated, usage_of
 from tile_compiler.interpreter.values import evaluate, uniform
 from tile_compiler.ir.buffers import Buffer, Scope
 from tile_compiler.ir.expr import Var
@@ -120,13 +120,15 @@ def _host_frame(machine: Machine, scalars: Mapping[Var, int | float]) -> Frame:
 
 
 def _tensor_memory(host: Frame, buffer: Buffer, given: Array | None, usage: Usage) -> Memory:
-    machine = host.batch.machine
+    machine, size = host.batch.machine, byte_size(buffer, host)
     if given is not None and given.size:
-        memory = Memory(given.copy() if buffer in usage.stored else given, 0, given.size)
+        # Reading through a period is slower, which a sample of the blocks does little of.
+        written_out = buffer in usage.stored or (given.size < size and machine.blocks is None)
+        memory = Memory(repeated(given, size) if written_out else given, 0, size)
     elif buffer in usage.read and (buffer in machine.kernel.outputs or buffer not in machine.kernel.params):
         memory = fresh_memory(host, buffer, ())
     else:
-        memory = Memory.allocate(byte_size(buffer, host), (), 0)
+        memory = Memory.allocate(size, (), 0)
     memory.log = [] if machine.blocks is not None else None
     return memory
 
@@ -180,7 +182,7 @@ def interpret(
 def block_frame(facts: Facts, arguments: Arguments, launch: Launch) -> Frame:
     """For evaluating expressions of the inputs and the block's position, in every block at once."""
     host = _host_frame(Machine(facts, None, None, None), arguments.scalars)
-    host.env.update({tensor: Memory(data, 0, data.size) for tensor, data in arguments.tensors.items()})
+    host.env.update({tensor: Memory(data, 0, byte_size(tensor, host)) for tensor, data in arguments.tensors.items()})
     return _over_blocks(host, launch, None)
 
 

@@ -44,6 +44,11 @@ class Memory:
         total = starts.size * padded(size)
         return Memory(np.full(total, fill, np.uint8) if fill else np.zeros(total, np.uint8), starts, size)
 
+    @property
+    def repeats(self) -> bool:
+        """Whether `data` is only the period of a tensor that nothing stores to."""
+        return self.data.size < self.size
+
     def at(self, start: Value, size: int) -> Memory:
         """Another part of the same bytes."""
         part = copy.copy(self)
@@ -92,6 +97,10 @@ class Scattered:
 
     def scattered(self) -> Scattered:
         return self
+
+    def within(self, period: Array) -> Scattered:
+        count = period.size * 8 // lane_bits(self.dtype)
+        return Scattered(self.dtype, self.offsets - self.offsets // count * count, self.mask)  # quicker than `%`
 
 
 class Window:

@@ -22,7 +22,10 @@ class Arguments(NamedTuple):
     scalars: Scalars
     """Run-time scalars and dynamic sizes."""
     tensors: Mapping[Buffer, Array]
-    """Flat bytes. A tensor that is left out starts as zeros, and as undefined if it is a declared output."""
+    """Flat bytes. Fewer than the tensor has are repeated, so that a large input need never be written out.
+
+    A tensor that is left out starts as zeros, and as undefined if it is a declared output.
+    """
 
 
 class Usage(NamedTuple):
@@ -74,6 +77,15 @@ def bytes_of(buffer: Buffer, scalars: Scalars) -> int:
     return buffer.dtype.bytes_for(span_of(sizes_of(buffer.shape, scalars), sizes_of(buffer.strides, scalars)))
 
 
+def repeated(period: Array, size: int) -> Array:
+    """A new array of `size` bytes."""
+    data = np.empty(size, np.uint8)
+    whole = size - size % max(1, period.size)
+    data[:whole].reshape(whole // max(1, period.size), period.size)[:] = period
+    data[whole:] = period[: size - whole]
+    return data
+
+
 def _shaped(flat: Array, buffer: Buffer, scalars: Scalars) -> Array:
     """A vector dtype adds a last axis."""
     lanes = buffer.dtype.lanes
@@ -83,7 +95,8 @@ def _shaped(flat: Array, buffer: Buffer, scalars: Scalars) -> Array:
 
 
 def to_array(buffer: Buffer, data: Array, scalars: Scalars) -> Array:
-    return _shaped(unpack(data, buffer.dtype), buffer, scalars)
+    size = bytes_of(buffer, scalars)
+    return _shaped(unpack(data if data.size >= size else repeated(data, size), buffer.dtype), buffer, scalars)
 
 
 def from_array(buffer: Buffer, values: Array, scalars: Scalars) -> Array:

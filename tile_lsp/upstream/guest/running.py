@@ -16,7 +16,8 @@ from tile_lsp.upstream.guest.building import build, describe, make_target
 
 def _raw(param: Mapping[str, Any]) -> Any:
     if param["input"]:
-        return torch.from_numpy(np.fromfile(param["input"], np.uint8)).cuda()
+        period = torch.from_numpy(np.fromfile(param["input"], np.uint8)).cuda()
+        return period.repeat(-(-param["bytes"] // max(1, len(period))))[: param["bytes"]]
     return torch.zeros(param["bytes"], dtype=torch.uint8, device="cuda")
 
 

@@ -9,7 +9,8 @@ FLOATS = ("float16", "bfloat16", "float32")
 def _kernel(tensors, grid, threads, lines):
     params = ", ".join(f'{name}: T.Tensor({shape}, "{dtype}")' for name, (shape, dtype) in tensors.items())
     names = ", ".join(("bx", "by")[: len(grid)])
-    head = f"@T.prim_func\ndef main({params}):\n    with T.Kernel({', '.join(map(str, grid))}, threads={threads}) as ({names},):\n"
+    launch = f"T.Kernel({', '.join(map(str, grid))}, threads={threads})"
+    head = f"@T.prim_func\ndef main({params}):\n    with {launch} as ({names},):\n"
     return head + textwrap.indent("\n".join(lines), " " * 8) + "\n"
 
 
@@ -151,7 +152,8 @@ def arena(pick):
     events, loaded = [0, 0, 1, 1, 2, 2], set()
     pick.shuffle(events)
     for n in events:
-        use = f'for i in T.Parallel({length}):\n    total[i] += T.cast(tile{n}[(i + {pick.randrange(length)}) % {length}], "float32")'
+        element = f"tile{n}[(i + {pick.randrange(length)}) % {length}]"
+        use = f'for i in T.Parallel({length}):\n    total[i] += T.cast({element}, "float32")'
         lines.append(use if n in loaded else f"T.copy(x{n}[bx * {length}], tile{n})")
         loaded.add(n)
     return _kernel(tensors, (2,), pick.choice((32, 64, 128)), [*lines, f"T.copy(total, out[bx * {length}])"])
