@@ -6,7 +6,7 @@ from collections import ChainMap
 from collections.abc import Mapping
 
 from tile_compiler.dialects.arguments import Parameter, Shape, Size, choice, given, to_buffer
-from tile_compiler.dialects.ascend import registers, tile
+from tile_compiler.dialects.ascend import registers, schedulers, tile
 from tile_compiler.dialects.ascend.launch_950 import AtomicMode, BlockLaunch, Threads, block_launch
 from tile_compiler.dialects.ascend.shared import OnCore, documented, made, one_axis, pin, pipe_named
 from tile_compiler.dialects.definition import Table
@@ -268,7 +268,15 @@ def gemm(
     # From L0 a product may be of any size that the launch decides.
     if operands[0].buffer.scope is Scope.L0A and None in (constant(n) for side in operands for n in side.extents):
         return Intrinsic(context.origin, "gemm", (clear_accum,), operands, operands[2:])
-    return gemms.gemm(context.origin, A, B, C, transpose_A, transpose_B, clear_accum=clear_accum)
+    product = gemms.gemm(context.origin, A, B, C, transpose_A, transpose_B, clear_accum=clear_accum)
+    if all(side.buffer.scope is Scope.L1 for side in operands[:2]) and (transpose_A or not transpose_B):
+        wrong, order = (operands[0], "[M, K]") if transpose_A else (operands[1], "[N, K]")
+        message = (
+            "From L1, Ascend 950 multiplies only with `transpose_A=False, transpose_B=True`. Keep "
+            f"`{wrong.buffer.name}` as {order}, loading it with `T.copy(..., transpose=True)` if the tensor is not."
+        )
+        context.report(Mistake("unsupported-on-target", message, any_size=True))
+    return product
 
 
 def _define_reduction(kind: ReduceKind) -> None:
@@ -405,7 +413,7 @@ for _name, _parameters, _target, _help in (
 
 
 def module(common: Mapping[str, object]) -> NativeModule:
-    own = made(TABLE) | {name: members("cuda")[name] for name in _FROM_CUDA}
+    own = made(TABLE) | made(schedulers.TABLE) | {name: members("cuda")[name] for name in _FROM_CUDA}
     own["simd"] = Complete("T.simd", made(registers.SIMD, "T.simd"), ("SimdPair",))
     own["vmi"] = Partial("T.vmi", made(registers.VMI, "T.vmi"))
     return Complete("tilelang.ascend.language", ChainMap(own, common), _OPAQUE.split())  # type: ignore[arg-type]

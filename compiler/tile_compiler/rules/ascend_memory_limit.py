@@ -4,7 +4,8 @@ Neither compiler checks this by default, so the kernel overwrites other data or 
 
 | Bytes | UB | L1 | L0A, L0B | L0C |
 |---|---|---|---|---|
-| A2, A3 | 196352 | 524032 | 65536 | 131072 |
+| A2, A3 | 196608 | 524288 | 65536 | 131072 |
+| A2, A3 with memory planning | 196352 | 524032 | 65536 | 131072 |
 | 950 | 253952, or 221184 with a `T.SimtVF` | 524288 | 65536 | 262144 |
 
 On A2 and A3 buffers lie end to end unless `TL_ASCEND_MEMORY_PLANNING` is on. With it, and on 950, only buffers that are

@@ -1,7 +1,8 @@
 """With manual sync, data passes between pipes or cores with no flag or barrier.
 
 The pipes of a core run side by side: loads on MTE2, vector instructions on V, stores on MTE3, and on the cube core
-MTE1, M and FIX. So do the cube core and the vector cores. The reader may start before the writer has finished.
+MTE1, M and FIX. So do the cube core and the vector cores. The reader may start before the writer has finished, or the
+next load may overwrite what is still being read. A wait for a flag that nothing sets hangs the core.
 
 Put `T.set_flag` and `T.wait_flag`, or `T.barrier_all()`, between the two statements, or turn on `TL_ASCEND_AUTO_SYNC`.
 Between cores use `T.set_cross_flag` and `T.wait_cross_flag`, or turn on both `TL_ASCEND_AUTO_CV_COMBINE` and

@@ -142,6 +142,7 @@ template <typename T>
 void DataCopyPad(const GlobalTensor<T>& to, const LocalTensor<T>& from, DataCopyExtParams p) {
   require(p.blockLen % sizeof(T) == 0, "blockLen is not whole elements");
   const int64_t pitch = ((p.blockLen + 31) / 32 + p.srcStride) * 32;
+  model::trace(to.place, p.blockCount, p.blockLen, p.srcStride, p.dstStride);
   model::store_rows(to.place, from.place, p.blockCount, p.blockLen, pitch, p.blockLen + p.dstStride);
 }
 

@@ -76,7 +76,8 @@ struct Tensor {
   Use* writes;  // One for every two bytes.
 };
 
-bool on_950, progress;
+bool on_950, traces, progress;
+const int* block_ids;
 int cube_count, vector_count, current_thread;
 void (*entry)();
 std::vector<Tensor> tensors;
@@ -215,7 +216,7 @@ void run_thread() {
 
 void require(bool holds, const char* what) {
   if (holds) return;
-  fprintf(stderr, "block %d, core %d: %s\n", core ? core->block : -1, core ? core->number : -1, what);
+  fprintf(stderr, "block %d, core %d: %s\n", core ? block() : -1, core ? core->number : -1, what);
   exit(1);
 }
 
@@ -226,8 +227,8 @@ void require_range(int64_t value, int64_t least, int64_t greatest, const char* f
   require(false, text);
 }
 
-void start(int argc, char** argv, bool is_950) {
-  on_950 = is_950;
+void start(int argc, char** argv, bool is_950, bool tracing) {
+  on_950 = is_950, traces = tracing;
   for (int i = 1; i < argc; ++i) {
     const int file = open(argv[i], O_RDWR);
     struct stat status;
@@ -238,9 +239,17 @@ void start(int argc, char** argv, bool is_950) {
   }
 }
 
+void trace(const Place& to, int64_t rows, int64_t bytes, int64_t from_gap, int64_t to_gap) {
+  for (size_t number = 0; traces && number < tensors.size(); ++number) {
+    const int64_t at = to.at - reinterpret_cast<int64_t>(tensors[number].bytes);
+    if (at < 0 || at >= tensors[number].size) continue;
+    printf("%d %d %zu %ld %ld %ld %ld %ld\n", block(), vector_core(), number, at / bytes_of(to.type), rows, bytes, from_gap, to_gap);
+  }
+}
+
 void* tensor(int number) { return tensors[number].bytes; }
 bool on_cube() { return core->number == 0; }
-int block() { return core->block; }
+int block() { return block_ids[core->block]; }
 int vector_core() { return std::max(core->number - 1, 0); }
 int vector_cores() { return vector_count; }
 int thread() { return current_thread; }
@@ -254,12 +263,12 @@ uint8_t* register_bytes(const Place& place) {
 }
 
 int64_t capacity(Space space) {
-  const int64_t a2[] = {0, 196352, 524032, 65536, 65536, 131072}, a950[] = {0, 253952, 524288, 65536, 65536, 262144};
+  const int64_t a2[] = {0, 196608, 524032, 65536, 65536, 131072}, a950[] = {0, 253952, 524288, 65536, 65536, 262144};
   return (on_950 ? a950 : a2)[space];
 }
 
-void launch(int64_t blocks, int cubes, int vectors, void (*kernel)()) {
-  cube_count = cubes, vector_count = vectors, entry = kernel;
+void launch(const int* ids, int blocks, int cubes, int vectors, void (*kernel)()) {
+  block_ids = ids, cube_count = cubes, vector_count = vectors, entry = kernel;
   cores = std::vector<Core>(blocks * cores_per_block());
   for (size_t i = 0; i < cores.size(); ++i) {
     cores[i].block = i / cores_per_block(), cores[i].number = i % cores_per_block() + !cubes;

@@ -58,9 +58,11 @@ double decode(const void* from, Type type);
 void encode(void* to, Type type, double value, Rounding rounding = NEAREST_EVEN);
 
 // Cores and memory.
-void start(int argc, char** argv, bool is_950);
+void start(int argc, char** argv, bool is_950, bool tracing);
+// When tracing, prints the core, the tensor, the element offset and the four fields of a store.
+void trace(const Place& to, int64_t rows, int64_t bytes, int64_t from_gap, int64_t to_gap);
 void* tensor(int number);
-void launch(int64_t blocks, int cubes, int vectors, void (*kernel)());
+void launch(const int* ids, int blocks, int cubes, int vectors, void (*kernel)());
 bool on_cube();
 int block();
 int vector_core();

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from tile_compiler.dialects.arguments import Parameter, Shape, choice, to_buffer, to_int
 from tile_compiler.dialects.definition import Definition, Function, Table
@@ -21,9 +21,18 @@ from tile_compiler.ops.ascend.hardware import Pipe
 PIPES: tuple[Pipe, ...] = ("S", "V", "M", "MTE1", "MTE2", "MTE3", "FIX", "ALL")
 
 
+class _Own(Function):
+    """TileLang's earlier signatures for the same name say nothing about it."""
+
+    __slots__ = ()
+
+    def call(self, context: Context, args: Sequence[object], keywords: Mapping[str, object]) -> object:
+        return context.call_native(self, args, keywords)
+
+
 def made(table: Table, prefix: str = "T") -> dict[str, object]:
     return {
-        name: Function(f"{prefix}.{name}", entry.value) if isinstance(entry.value, Definition) else entry.value
+        name: _Own(f"{prefix}.{name}", entry.value) if isinstance(entry.value, Definition) else entry.value
         for name, entry in table.items()
     }
 

@@ -11,8 +11,8 @@ from tile_compiler.evaluate.context import Context
 from tile_compiler.findings import Mistake
 from tile_compiler.ir import arith
 from tile_compiler.ir.buffers import Buffer, Region
-from tile_compiler.ir.dtypes import UINT8
-from tile_compiler.ir.expr import ONE, ZERO, Address, Expr, Operator, constant
+from tile_compiler.ir.dtypes import BFLOAT16, UINT8, DType
+from tile_compiler.ir.expr import ONE, ZERO, Address, Expr, Load, Operator, constant
 from tile_compiler.ir.printer import show, show_shape
 from tile_compiler.ir.statements import Block, Stmt, Store
 from tile_compiler.ops.ascend import transfer, vector
@@ -25,6 +25,8 @@ from tile_compiler.ops.operands import Operand, differ, loop_over, quoted, regio
 from tile_compiler.ops.reduce import Reduce, ReduceKind
 
 TABLE = Table()
+
+_POINTERS = ("dst", "src", "src0", "src1", "ub")
 
 
 def _second(context: Context, function: str, value: object, like: Region) -> Region | Expr:
@@ -43,10 +45,17 @@ def _same_size(function: str, dst: Operand, *others: object) -> None:
             raise Mistake("element-count-mismatch", f"{sizes}; `T.tile.{function}` does not broadcast, so {advice}")
 
 
+def _require_dtype(context: Context, name: str, dtype: DType, dtypes: tuple[str, ...]) -> None:
+    """Without `platform=`, the kernel may be meant for a later generation."""
+    if context.kernel.target_declared and str(dtype) not in dtypes:
+        message = f"The vector unit of A2 and A3 has `{name}` for {', '.join(dtypes)}, but not for {dtype}."
+        context.report(Mistake("unsupported-on-target", f"{message} Convert the tiles with `T.tile.cast` first."))
+
+
 def _elementwise(
     context: Context, function: str, dst: Operand, a: Operand, b: object = None, count: Expr | None = None
 ) -> Stmt:
-    target, dtypes = run_of(dst, count), FUNCTIONS[function].dtypes
+    target = run_of(dst, count)
     first, dtype = run_of(a, target.size), target.buffer.dtype
     second = None if b is None else _second(context, function, b, first)
     for source in (first, second):
@@ -58,9 +67,8 @@ def _elementwise(
                 f"`{source.buffer.name}` holds {source.buffer.dtype} but `{target.buffer.name}` holds {dtype}, and "
                 f"`T.tile.{function}` does not convert; use `T.tile.cast` first",
             )
-    if context.kernel.target_declared and str(dtype) not in dtypes and not function.startswith("bitwise"):
-        message = f"The vector unit of A2 and A3 has `T.tile.{function}` for {', '.join(dtypes)}, but not for {dtype}."
-        context.report(Mistake("unsupported-on-target", f"{message} Convert the tiles with `T.tile.cast` first."))
+    if not function.startswith("bitwise"):
+        _require_dtype(context, f"T.tile.{function}", dtype, FUNCTIONS[function].dtypes)
     return Elementwise(context.origin, function, target, first, second)
 
 
@@ -118,10 +126,13 @@ for _name, _formula in {
 
 
 @TABLE.common
-def fill(context: Context, buffer: Operand, value: Expr) -> Stmt:
+def fill(context: Context, buffer: Operand, value: object) -> Stmt:
     """Sets every element of a tile in UB."""
     run = run_of(buffer)
-    return Fill(context.origin, run, arith.cast(value, run.buffer.dtype), "tile.fill")
+    if isinstance(value, Buffer) and constant(value.whole().size) == 1:
+        value = nth(value.whole(), ZERO)
+    number = to_expr(value, Parameter(context, "T.tile.fill", "value"))
+    return Fill(context.origin, run, arith.cast(number, run.buffer.dtype), "tile.fill")
 
 
 @TABLE.common
@@ -312,13 +323,14 @@ def add_intrinsic(table: Table, prefix: str, name: str, parameters: str, help: s
     names = [parameter.partition("=")[0] for parameter in parameters.split(", ")]
 
     def call(context: Context, **arguments: object) -> Stmt:
+        # An element given for `dst` or `src` stands for its address.
         places = {key: context.place(value) for key, value in arguments.items()}
         tiles = {
-            key: value.buffer.whole() if isinstance(value, Address) else region_of(value)
+            key: region_of(value) if isinstance(value, Buffer | Region) else value.buffer.whole()
             for key, value in places.items()
-            if isinstance(value, Buffer | Region | Address)
+            if isinstance(value, Buffer | Region | Address) or (isinstance(value, Load) and key in _POINTERS)
         }
-        numbers = (value for value in arguments.values() if isinstance(value, Expr))
+        numbers = (value for key, value in arguments.items() if isinstance(value, Expr) and key not in tiles)
         written = tiles.pop(names[target], None)
         return Intrinsic(
             context.origin, prefix + name, tuple(numbers), (*tiles.values(),), (written,) if written else ()
@@ -370,6 +382,8 @@ def reduction(
     if not -rank <= dim < rank or len(source.extents) > 3:
         message = f"`{name}` reduces axis 0 or -1 of a vector or matrix, not axis {dim} of {quoted(buffer)}"
         raise Mistake("reduce-shape-mismatch", message, part="dim", any_size=True)
+    if source.buffer.dtype == BFLOAT16:
+        _require_dtype(context, name, BFLOAT16, vector.FLOATS)
     shape = source.extents[-rank:]
     if real is not None and len(source.extents) == 2:
         stated = to_shape(real, Parameter(context, name, "real_shape"))

@@ -45,9 +45,11 @@ PATHS: Mapping[tuple[Scope, Scope], Pipe] = {
 ALIGNMENTS = {Scope.UB: BLOCK, Scope.L1: 512, Scope.L0A: 512, Scope.L0B: 512, Scope.L0C: 1024}
 """Where we start a buffer."""
 
-_A2 = {Scope.UB: 196352, Scope.L1: 524032, Scope.L0A: 65536, Scope.L0B: 65536, Scope.L0C: 131072}
+_A2 = {Scope.UB: 196608, Scope.L1: 524288, Scope.L0A: 65536, Scope.L0B: 65536, Scope.L0C: 131072}
+_PLANNED = {**_A2, Scope.UB: 196352, Scope.L1: 524032}
+"""tilelang-ascend's planner leaves the last 256 bytes alone. Without it, working kernels use them."""
 _A5 = {**_A2, Scope.UB: 262144, Scope.L0C: 262144}
-_950 = {**_A2, Scope.UB: 253952, Scope.L1: 524288, Scope.L0C: 262144}
+_950 = {**_A2, Scope.UB: 253952, Scope.L0C: 262144}
 _SIMT_CACHE = 32768
 
 
@@ -57,8 +59,10 @@ def is_950(kernel: Kernel) -> bool:
 
 def capacities(kernel: Kernel) -> Mapping[Scope, int]:
     """The bytes that a kernel may use. SIMT code takes its data cache out of UB."""
+    if kernel.pass_configs.get("platform") == "A5":
+        return _A5
     if not is_950(kernel):
-        return _A5 if kernel.pass_configs.get("platform") == "A5" else _A2
+        return _PLANNED if reuses_memory(kernel) else _A2
     simt = any(isinstance(stmt, Section) and stmt.kind == "simt" for stmt in statements(kernel.body))
     return {**_950, Scope.UB: _950[Scope.UB] - _SIMT_CACHE * simt}
 

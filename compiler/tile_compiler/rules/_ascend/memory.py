@@ -29,9 +29,9 @@ def overflows(facts: Facts) -> Iterator[Finding]:
                 continue
             peak = _peak(facts, sizes, pins)
             if sum(peak.values()) > limit:
-                yield _overflow(peak, limit, "are live together")
+                yield _overflow(found, peak, limit, "are live together")
             elif not (reuses_memory(facts.kernel) or pins or facts.kernel.pass_configs.get("unknown")):
-                yield _overflow(sizes, limit, "lie end to end", " or turn on `TL_ASCEND_MEMORY_PLANNING`")
+                yield _overflow(found, sizes, limit, "lie end to end", " or turn on `TL_ASCEND_MEMORY_PLANNING`")
 
 
 def _sizes(found: Survey, launch: Launch, scope: Scope) -> dict[Buffer, int]:
@@ -57,20 +57,22 @@ def _peak(facts: Facts, sizes: Mapping[Buffer, int], pins: list[PinAddress]) -> 
     return max(moments, key=lambda live: sum(live.values()), default={})
 
 
-def _overflow(sizes: Mapping[Buffer, int], limit: int, how: str, advice: str = "") -> Finding:
+def _overflow(found: Survey, sizes: Mapping[Buffer, int], limit: int, how: str, advice: str = "") -> Finding:
     largest, *others = ordered = sorted(sizes, key=lambda buffer: -sizes[buffer])
     total, memory = sum(sizes.values()), largest.scope.value
     parts = ", ".join(f"`{buffer.name}` {sizes[buffer]}" for buffer in ordered[:_LISTED])
     if len(ordered) > _LISTED:
         parts += f" and {len(ordered) - _LISTED} more"
-    alone = f"`{largest.name}` ({show_shape(largest.shape)} {largest.dtype}) needs {total} bytes of {memory}"
+    versions = {stmt.buffer: stmt for stmt in found.contexts if isinstance(stmt, Versions) and stmt.buffer in sizes}
+    kept = f", in {versions[largest].count} versions" if largest in versions else ""
+    alone = f"`{largest.name}` ({show_shape(largest.shape)} {largest.dtype}{kept}) needs {total} bytes of {memory}"
     need = f"buffers that {how} need {total} bytes of {memory} ({parts})" if others else alone
     return finding(
         "ascend-memory-limit",
         largest.origin,
         f"{need}, but the core has {limit}; use tiles that are {total - limit} bytes smaller{advice}",
         related=[(other.origin, f"`{other.name}` takes {sizes[other]} bytes") for other in others[: _LISTED - 1]],
-        because=[other.origin for other in others],
+        because=[*(other.origin for other in others), *(stmt.origin for stmt in versions.values())],
     )
 
 

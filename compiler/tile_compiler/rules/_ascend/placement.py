@@ -6,12 +6,14 @@ from tile_compiler.analysis.sites import Site, survey
 from tile_compiler.facts import Facts
 from tile_compiler.findings import Finding, finding
 from tile_compiler.ir.buffers import Scope
+from tile_compiler.ir.expr import Load
 from tile_compiler.ir.statements import Op, Opaque, Stmt
 from tile_compiler.ops.ascend.cores import is_vector_function, moved, stated_core
 from tile_compiler.ops.ascend.hardware import OWNERS, PATHS, Core, is_950
 from tile_compiler.ops.ascend.transfer import Delivery
 from tile_compiler.ops.ascend.vector import VectorOp
 from tile_compiler.ops.debug import Print
+from tile_compiler.ops.fill import Fill
 from tile_compiler.ops.gemm import Gemm
 from tile_compiler.ops.intrinsic import Intrinsic
 from tile_compiler.ops.reduce import Reduce
@@ -49,7 +51,8 @@ def missing_paths(facts: Facts) -> Iterator[Finding]:
 
 
 def _native_core(stmt: Stmt) -> Core | None:
-    return "cube" if isinstance(stmt, Gemm) else "vector" if isinstance(stmt, VectorOp | Reduce) else None
+    on_vector = isinstance(stmt, VectorOp | Reduce) or (isinstance(stmt, Fill) and stmt.name == "T.tile.fill")
+    return "cube" if isinstance(stmt, Gemm) else "vector" if on_vector else None
 
 
 def misplaced(facts: Facts) -> Iterator[Finding]:
@@ -62,12 +65,34 @@ def misplaced(facts: Facts) -> Iterator[Finding]:
         sides = moved(stmt)
         # A transfer is its sender's, wherever it writes.
         own = [site for site in sites if not (sides and site.mode != "read" and sides[0].buffer.scope in OWNERS)]
+        if newer and native == "vector":
+            native = None  # Within a vector function, threads also reduce what is in global memory.
         if native and (foreign := _foreign(own, native)):
             advice = "L1" if native == "cube" else "UB"
             yield _unreachable(foreign, native, f"bring the data into {advice} first")
+        elif native and (problem := _out_of_reach(stmt, own)):
+            yield finding("ascend-wrong-core", stmt.origin, problem, any_size=True)
         elif stated and (foreign := _foreign(own, stated)):
             advice = f"move this statement into `with {_SCOPES[OWNERS[foreign.buffer.scope]][newer]}:`"
             yield _unreachable(foreign, stated, advice)
+
+
+def _out_of_reach(stmt: Stmt, sites: list[Site]) -> str | None:
+    """An operand in global memory, or in another of the cube core's memories than the instruction takes."""
+    assert isinstance(stmt, Op)
+    if isinstance(stmt, Gemm):
+        places = [(stmt.a, Scope.L0A, Scope.L1), (stmt.b, Scope.L0B, Scope.L1), (stmt.c, Scope.L0C)]
+        wanted = [(region.buffer, scopes) for region, *scopes in places]
+    else:
+        wanted = [(site.buffer, [Scope.UB]) for site in sites if not isinstance(site.part, Load)]
+    for buffer, scopes in wanted:
+        if buffer.scope not in scopes and (buffer.scope in OWNERS or buffer.scope is Scope.GLOBAL):
+            names = " or ".join(scope.value for scope in scopes)
+            return (
+                f"`{buffer.name}` is in {_memory(buffer.scope)}, but `{stmt.name}` takes this operand in {names}; "
+                f"use a tile there, and move the data with `T.copy`"
+            )
+    return None
 
 
 def _foreign(sites: list[Site], core: Core) -> Site | None:

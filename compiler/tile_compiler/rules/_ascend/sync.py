@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from tile_compiler.analysis.proofs import evidence
 from tile_compiler.analysis.sites import Site, Survey, survey
 from tile_compiler.facts import Facts
-from tile_compiler.findings import Finding, finding
+from tile_compiler.findings import Edit, Finding, Fix, finding
 from tile_compiler.ir.buffers import Region, Scope
-from tile_compiler.ir.expr import Load
-from tile_compiler.ir.statements import Block, For, If, Jump, Opaque, Section, Stmt, While
+from tile_compiler.ir.expr import Expr, Load
+from tile_compiler.ir.printer import show
+from tile_compiler.ir.statements import Block, For, If, Jump, Opaque, Parallel, Section, Stmt, While
 from tile_compiler.ir.traverse import statements
+from tile_compiler.ops.annotation import ImportSource
 from tile_compiler.ops.ascend.cores import is_compound, is_vector_function, moved, pipe_of, stated_core
 from tile_compiler.ops.ascend.hardware import (
     OWNERS,
@@ -22,19 +24,63 @@ from tile_compiler.ops.ascend.sync import CrossFlag, Flag, PipeBarrier, SyncAll
 from tile_compiler.ops.ascend.transfer import Transfer
 from tile_compiler.ops.gemm import Gemm
 from tile_compiler.ops.intrinsic import Intrinsic
+from tile_compiler.rules._text import dialect_prefix, statements_around, switched_off
+from tile_compiler.source import Span
+
+_ONE_VECTOR_CORE = 4
+"""The cross-core mode in which the two sides know a flag by different ids."""
 
 
 def unordered(facts: Facts) -> Iterator[Finding]:
     kernel, found = facts.kernel, facts.of(survey)
     if kernel.pass_configs.get("unknown"):
         return
+    yield from (hangs := list(_never_set(facts)))
+    if hangs:
+        return
     if not syncs_itself(kernel):
         for launch in kernel.launches:
-            walk = _Walk(found, is_950(kernel))
+            walk = _Walk(facts)
             walk.block(launch.body, [])
             yield from walk.findings.values()
     if not is_950(kernel) and not any(launch.options.get("refusal") for launch in kernel.launches):
         yield from _between_cores(found)
+
+
+def _never_set(facts: Facts) -> Iterator[Finding]:
+    """Waits that no statement answers. Each id is reported once."""
+    found = facts.of(survey)
+    if any(isinstance(stmt, Opaque | Intrinsic | ImportSource) for stmt in found.contexts):
+        return
+    flags = [stmt for stmt in found.contexts if isinstance(stmt, Flag | CrossFlag)]
+    sets, reported = [flag for flag in flags if flag.action == "set"], set()
+    for wait in flags:
+        channel, number = _channel(wait), _id(wait)
+        alike = [each for each in sets if _channel(each) == channel]
+        if wait.action == "set" or (channel, number) in reported or getattr(wait, "mode", None) == _ONE_VECTOR_CORE:
+            continue
+        if all(_id(each).hi < number.lo or number.hi < _id(each).lo for each in alike):
+            reported.add((channel, number))
+            flag = (
+                f"flag {show(number)} from {channel[0]} to {channel[1]}"
+                if channel
+                else f"cross-core flag {show(number)}"
+            )
+            yield finding(
+                "ascend-missing-sync",
+                wait.origin,
+                f"this waits for {flag}, which nothing sets, so the core hangs; set it after the statement to wait for",
+                related=[(each.origin, f"this sets id {show(_id(each))}") for each in alike[:1]],
+                because=switched_off(branch.origin for branch in facts.kernel.inactive),
+            )
+
+
+def _channel(flag: Flag | CrossFlag) -> tuple[Pipe, Pipe] | None:
+    return (flag.source, flag.target) if isinstance(flag, Flag) else None
+
+
+def _id(flag: Flag | CrossFlag) -> Expr:
+    return flag.event if isinstance(flag, Flag) else flag.flag
 
 
 def _overlap(found: Survey, a: Region, b: Region) -> bool:
@@ -49,6 +95,24 @@ def _overlap(found: Survey, a: Region, b: Region) -> bool:
     return all(found.resolve(x - y - m).hi < 0 and found.resolve(y - x - n).hi < 0 for x, n, y, m in spans)
 
 
+def _depends(found: Survey, earlier: Site, later: Site) -> bool:
+    """One of them reads what the other writes."""
+    if earlier.buffer.storage is not later.buffer.storage or (earlier.mode == "read") == (later.mode == "read"):
+        return False
+    return _overlap(found, earlier.region, later.region) and not (earlier.mode == "read" and _reloads(found, later))
+
+
+def _reloads(found: Survey, write: Site) -> bool:
+    """It is the tile's only write, and always brings the same values."""
+    sides = moved(write.stmt)
+    if not sides or sides[0].buffer.scope is not Scope.GLOBAL:
+        return False
+    touching = (*found.by_storage[sides[0].buffer.storage], *found.by_storage[write.buffer.storage])
+    starts = [found.resolve(start) for side in sides for start in side.starts]
+    steady = all(start.pure and start.vars.isdisjoint(write.context.variables("serial")) for start in starts)
+    return steady and all(site is write or site.mode == "read" for site in touching)
+
+
 class _Running:
     """An access that may not have finished."""
 
@@ -60,8 +124,8 @@ class _Running:
 
 
 class _Walk:
-    def __init__(self, found: Survey, newer: bool) -> None:
-        self._found, self._newer = found, newer
+    def __init__(self, facts: Facts) -> None:
+        self._facts, self._found, self._newer = facts, facts.of(survey), is_950(facts.kernel)
         self.findings: dict[Stmt, Finding] = {}
 
     def block(self, block: Block, running: list[_Running], record: bool = True) -> list[_Running]:
@@ -109,16 +173,7 @@ class _Walk:
             running = _order(running, ("MTE2", "M"), ("FIX", "M"))
         for site in sites:
             for each in running:
-                passes = (each.site.mode != "read" and site.mode == "read") or (
-                    WAR and (each.site.mode != "read" or site.mode != "read")
-                )
-                same = each.site.buffer.storage is site.buffer.storage
-                if (
-                    same
-                    and passes
-                    and pipe not in each.ordered
-                    and _overlap(self._found, each.site.region, site.region)
-                ):
+                if pipe not in each.ordered and _depends(self._found, each.site, site):
                     self.findings.setdefault(each.site.stmt, self._finding(each, site, pipe))
         running = running + [_Running(site, pipe) for site in sites if record]
         return _order(running, ("M", "MTE2"), ("M", "FIX")) if fed else running
@@ -162,20 +217,30 @@ class _Walk:
         flags = [f'T.{step}_flag("{first.lower()}", "{pipe.lower()}", 0)' for step in ("set", "wait")]
         if self._newer:
             flags = [f'T.ascend_{step}_flag("{first}_{pipe}", 0)' for step in ("set", "wait")]
-        did = "reading" if earlier.site.mode == "read" else "writing"
+        does, did = ("reads", "writing") if later.mode == "read" else ("writes", "reading")
         when = " in the iteration before" * (earlier.site.position >= later.position)
         return finding(
             "ascend-missing-sync",
             later.origin,
-            f"pipe {pipe} {'reads' if later.mode == 'read' else 'writes'} `{name}` while pipe {first} may still be {did} "
-            f"it{when}; put `{flags[0]}` and `{flags[1]}` between the two, or turn automatic sync on",
+            f"pipe {pipe} {does} `{name}` while pipe {first} may still be {did} it{when}; "
+            f"put `{flags[0]}` and `{flags[1]}` between the two, or turn automatic sync on",
             related=[(earlier.site.origin, f"{first} starts {did} `{name}` here")],
             because=evidence(later),
             any_size=all(site.region == site.buffer.whole() for site in (earlier.site, later)) and not when,
+            fix=self._barrier_before(later),
         )
 
-
-WAR = True
+    def _barrier_before(self, site: Site) -> Fix | None:
+        """A barrier, unlike a flag, cannot collide with the ids in use."""
+        loops = [each for each in site.context.parents if isinstance(each, Parallel) or is_vector_function(each)]
+        span, prefix = (*loops, site.stmt)[0].origin.span, dialect_prefix(self._facts, site.buffer.storage.origin)
+        line = statements_around(self._facts, span)[-1]
+        indent = self._facts.lines(span.path)[line.line - 1][: line.column - 1]
+        if not prefix or indent.strip() or span.path != site.buffer.storage.origin.span.path:
+            return None
+        call = prefix + ('ascend_pipe_barrier("PIPE_ALL")' if self._newer else "barrier_all()")
+        start = Span(span.path, line.line, line.column, line.line, line.column)
+        return Fix(f"Insert `{call}`", (Edit(start, f"{call}\n{indent}"),), safe=True)
 
 
 def _variables(found: Survey, site: Site) -> frozenset[object]:
@@ -220,7 +285,9 @@ def _between_cores(found: Survey) -> Iterator[Finding]:
                     read.origin,
                     f"the {reader} core reads `{storage.name}` while the {writer} core may still be writing it; put "
                     f'`T.set_cross_flag("{pipe_of(write.stmt)}", 0)` after the store and `T.wait_cross_flag(0)` before '
-                    "this, or turn on `TL_ASCEND_AUTO_CV_COMBINE` and `TL_ASCEND_AUTO_CV_SYNC`",
+                    "this, or turn on `TL_ASCEND_AUTO_CV_COMBINE` and `TL_ASCEND_AUTO_CV_SYNC`"
+                    + " and put `workspace` in the tensor's name"
+                    * ("workspace" not in storage.name),
                     related=[(write.origin, f"the {writer} core writes `{storage.name}` here")],
                     because=evidence(read),
                 )
