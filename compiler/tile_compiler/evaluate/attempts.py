@@ -1,5 +1,6 @@
 """Evaluates an entry for one request, trying other samples while the author's own checks refuse them."""
 
+import math
 import traceback
 from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import partial
@@ -11,6 +12,7 @@ from tile_compiler.evaluate.data import leaves, source_text
 from tile_compiler.evaluate.discovery import Entry
 from tile_compiler.evaluate.kernels import Given, Jit, PrimFunc
 from tile_compiler.evaluate.machine import FAILURES, Machine, Notes
+from tile_compiler.evaluate.realism import Misfit, misfits, rescaled
 from tile_compiler.evaluate.results import Argument, Specialisation
 from tile_compiler.evaluate.run import Request, Run
 from tile_compiler.evaluate.samples import literals
@@ -23,8 +25,8 @@ from tile_compiler.limits import MAX_CALL_DEPTH, MAX_STEPS
 from tile_compiler.syntax.tree import Statement
 
 _MOST_RETRIES = 96
-_COST_OF_A_BUILD = 8
-"""In retries. A factory's assertions fail long before its kernel is built."""
+_STEPS_PER_RETRY = 20
+"""A long attempt counts as several. A factory's assertions fail long before its kernel is built."""
 _MOST_LATER_CALLS = 8
 _UNRETURNED = "choice of this kernel"
 
@@ -41,19 +43,30 @@ class Outcome(NamedTuple):
     suspects: Taint
     """The samples to blame for that, or for a statement that failed."""
     condition: str
-    score: tuple[int, ...]
+    misfits: list[Misfit]
+    score: tuple[float, ...]
 
 
 def evaluate(
-    m: Machine, entry: Entry, request: Request, wanted: Collection[Statement], *, unreturned: bool = False
+    m: Machine,
+    entry: Entry,
+    request: Request,
+    wanted: Collection[Statement],
+    *,
+    unreturned: bool = False,
+    tuned: bool = False,
 ) -> Outcome:
-    """Builds the wanted kernels that the entry returns, or with `unreturned` those that it merely defines."""
+    """Builds the wanted kernels that the entry returns, or with `unreturned` those that it merely defines.
+
+    `tuned` says that the samples have been through a search already, so that only a refusal is worth another.
+    """
     best = _attempt(m, entry, request, wanted, unreturned)
     spare = _MOST_RETRIES
-    while best.suspects and spare > 0:
+    while (best.suspects or best.misfits) and spare > 0 and (best.stop or not tuned):
         for choices in _neighbours(best):
+            steps = m.spare_steps
             outcome = _attempt(m, entry, best.run.request._replace(choices=choices), wanted, unreturned)
-            spare -= _COST_OF_A_BUILD if outcome.run.kernels else 1
+            spare -= 1 + (steps - m.spare_steps) // _STEPS_PER_RETRY
             if outcome.score > best.score:
                 best = outcome
                 break
@@ -67,6 +80,11 @@ def evaluate(
 def _neighbours(outcome: Outcome) -> Iterator[Mapping[str, object]]:
     """The same samples with one changed: each suspect's best alternative first."""
     run = outcome.run
+    if not outcome.suspects:
+        sampled = {name: run.values[name] for name in run.candidates if name in run.values}
+        for name, size in rescaled(outcome.misfits[0], sampled):
+            yield {**run.request.choices, name: size}
+        return
     names = [name for name in run.candidates if name in outcome.suspects and name in run.values]
     names.sort(key=lambda name: name.rpartition(".")[2] not in outcome.condition)
     spelt = [*literals(outcome.condition), *(run.values[name] for name in run.values if name in outcome.condition)]
@@ -78,6 +96,9 @@ def _neighbours(outcome: Outcome) -> Iterator[Mapping[str, object]]:
             other for other in spelt if isinstance(other, kind) and (kind is str or (type(other) is kind and other))
         ]
         multiples = [value * factor for factor in (2, 4, 8, 3, 16, 32)] if type(value) is int else []
+        if type(value) is int and "%" in outcome.condition:
+            # What earlier checks asked for must go on holding.
+            mentioned = [math.lcm(value, other) for other in mentioned if isinstance(other, int)] + mentioned
         fitting = {source_text(other): other for other in (*mentioned, *run.candidates[name], *multiples)}
         fitting.pop(source_text(value), None)
         options[name] = list(fitting.values())
@@ -126,6 +147,7 @@ def _outcome(m: Machine, run: Run, wanted: Collection[Statement], unreturned: bo
     elif stops:
         suspects = CLEAN
     condition = raised[0].condition if raised else ""
+    unfit = [misfit for _, each in built if each.kernel and run.candidates for misfit in misfits(each.kernel)]
     return Outcome(
         run,
         built,
@@ -133,7 +155,8 @@ def _outcome(m: Machine, run: Run, wanted: Collection[Statement], unreturned: bo
         stops[0] if stops else None,
         suspects,
         condition,
-        (-len(stops), run.progress if stops else len(built), -failures),
+        [] if stops else unfit,
+        (-len(stops), run.progress if stops else len(built), -failures, -sum(misfit.size for misfit in unfit)),
     )
 
 
@@ -156,7 +179,7 @@ def _guard(m: Machine, action: Callable[[], Kernel | None]) -> tuple[Kernel | No
 def _specialisation(m: Machine, run: Run, kernel: Kernel | None, notes: Notes, stop: Stop | None) -> Specialisation:
     obstacle = stop if isinstance(stop, Refusal) else notes.obstacle
     if isinstance(stop, Raised | Exhausted):
-        obstacle = Refusal(str(stop), stop.origin)
+        obstacle = m.refusal(str(stop), stop.origin)
     if isinstance(stop, Exhausted) and m.reads is not None:
         m.reads.add("")
     if kernel and not kernel.launches:

@@ -97,7 +97,8 @@ def _evaluate(m: Machine, prim: PrimFunc, building: Building) -> None:
                 continue
             line, annotation = annotations[name]
             m.begin(line, given if line is function.line else None)
-            missing = Unknown(f"`{name}` has no annotation") if prim.eager is None else Var(name, HANDLE)
+            declared_later = prim.eager is not None or (not annotation and name in run_time_parameters(m, function))
+            missing = Var(name, HANDLE) if declared_later else Unknown(f"`{name}` has no annotation")
             value = parameter(m, name, annotation) if annotation else missing
             if isinstance(value, Unknown):
                 m.opaque(value)

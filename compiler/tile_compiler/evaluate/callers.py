@@ -1,5 +1,6 @@
 """Follows a file's host code, to learn the arguments that it calls its kernel factories with."""
 
+import re
 from collections.abc import Sequence
 
 from tile_compiler.evaluate.classes import Class, Instance
@@ -18,6 +19,7 @@ from tile_compiler.limits import MAX_HOST_STEPS
 from tile_compiler.syntax.tree import Statement
 
 _MOST_CALLS = 32
+_SET_ON_SELF = re.compile(r"^self\.(\w+)\s*(?::[^=\n]*)?=", re.M)
 
 
 def follow_host_code(m: Machine, entries: Sequence[Entry]) -> None:
@@ -28,7 +30,10 @@ def follow_host_code(m: Machine, entries: Sequence[Entry]) -> None:
             _quietly(m, entry.line, None, {})
     # Those that nothing else calls go first, since they may give the others their arguments.
     pending = sorted(m.catalogue.functions, key=lambda function: m.catalogue.is_called(*function))
-    useful = m.catalogue.leading_to([entry for entry in entries if not _settled(m, entry)])
+    unsettled = [entry for entry in entries if not _settled(m, entry)]
+    useful = m.catalogue.leading_to(unsettled)
+    # A test may define its kernel itself, and then pytest is what calls it.
+    useful.update(entry.line for entry in unsettled if entry.line in m.defined and m.defined[entry.line].cases)
     for line, owner in pending:
         if line in useful and line not in m.entered and (function := m.defined.get(line)):
             for case in function.cases or [{}]:
@@ -49,8 +54,23 @@ def _arguments(m: Machine, function: Function, owner: Statement | None) -> dict[
     }
     kind = m.root.scope.values.get(owner.name) if owner else None
     if isinstance(kind, Class) and "self" in arguments:
-        arguments["self"] = Instance(kind, {})
+        arguments["self"] = _instance(m, kind, function)
     return arguments
+
+
+def _instance(m: Machine, kind: Class, method: Function) -> Instance:
+    """One that nobody is seen to make. What a method sets, or the class leaves as None for others to, is unknown."""
+    fields = [(name, value) for ancestor in kind.lineage for name, value in ancestor.fields.items()]
+    texts = [value.line.whole_text for _, value in fields if isinstance(value, Function)]
+    names = [name for text in texts for name in _SET_ON_SELF.findall(text)]
+    names += [name for name, value in fields if value is None and kind.find(name) is None]
+    made = Instance(kind, {name: Unknown(f"`self.{name}` is not given") for name in names})
+    initialiser = kind.find("__init__")
+    if isinstance(initialiser, Function) and initialiser is not method and initialiser.parameters:
+        _quietly(
+            m, initialiser.line, initialiser, _arguments(m, initialiser, None) | {initialiser.parameters[0].arg: made}
+        )
+    return made
 
 
 def _quietly(m: Machine, line: Statement, function: Function | None, arguments: dict[str, object]) -> None:

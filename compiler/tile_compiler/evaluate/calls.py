@@ -13,7 +13,7 @@ from tile_compiler.evaluate.scopes import Frame, Function, Scope
 from tile_compiler.evaluate.signals import Exhausted
 from tile_compiler.evaluate.signature import Signature
 from tile_compiler.evaluate.taint import CLEAN
-from tile_compiler.evaluate.values import DTypeName, Marker, Native, NativeObject, Outside, Unknown
+from tile_compiler.evaluate.values import DTypeName, Marker, Native, NativeObject, Outside, Placeholder, Unknown
 from tile_compiler.findings import Mistake, Refusal
 from tile_compiler.ir.buffers import Buffer, Region
 from tile_compiler.ir.buffers import Scope as Memory
@@ -105,7 +105,7 @@ def call_native(m: Machine, native: Native, args: Sequence[object], keywords: Ma
     for value in held:
         if not isinstance(value, _PLAIN):
             held = m.contents(held)
-            if unknown := first_unknown(held):
+            if unknown := first_unknown([each.unknown if isinstance(each, Placeholder) else each for each in held]):
                 if not native.lenient:
                     return _call_unknown(m, Unknown(unknown.reason) if type(unknown) is Outside else unknown, held)
                 if m.building:

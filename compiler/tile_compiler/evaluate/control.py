@@ -19,6 +19,7 @@ from tile_compiler.evaluate.signals import Raised
 from tile_compiler.evaluate.statements import skip_broken
 from tile_compiler.evaluate.taint import CLEAN, Taint
 from tile_compiler.evaluate.values import Construct, Loop, Unknown
+from tile_compiler.findings import Mistake
 from tile_compiler.ir import expr
 from tile_compiler.ir.dtypes import BOOL
 from tile_compiler.ir.expr import Expr
@@ -67,6 +68,8 @@ def execute_if(m: Machine, arms: Sequence[Statement]) -> Signal:
         if known is not False:
             taken = position
             break
+        if m.run and arm.body and arm.body[-1].text.startswith("raise"):
+            m.run.progress += 1
     before = set(frame.scope.values) if decision else set()
     outer, frame.assumed = frame.assumed, frame.assumed | decision
     signal = None
@@ -164,7 +167,15 @@ def _iterable(m: Machine, node: ast.expr) -> object:
     return m.library.device_range(m, bounds)
 
 
+def _refuse_else(m: Machine, line: Statement) -> None:
+    if line.clauses and m.building and m.frame.device:
+        m.begin(line.clauses[0], None)
+        message = f"TileLang has no `{line.keyword} ... else`. Put these statements after the loop."
+        m.report(Mistake("syntax-error", message, any_size=True))
+
+
 def execute_for(m: Machine, line: Statement) -> Signal:
+    _refuse_else(m, line)
     node = _header(m, line)
     try:
         subject = _iterable(m, node.iter)
@@ -223,6 +234,7 @@ def unknown_loop(m: Machine, line: Statement, unknown: Unknown) -> Signal:
 
 
 def execute_while(m: Machine, line: Statement) -> Signal:
+    _refuse_else(m, line)
     signal: Signal = None
     taint = CLEAN
     while signal not in (ast.Break, ast.Return):
@@ -262,12 +274,16 @@ def execute_with(m: Machine, line: Statement, position: int = 0) -> Signal:
         assign(m, item.optional_vars, entered, fresh=True)
     if m.building and isinstance(entered, Unknown):
         return unknown_block(m, entered, body)
-    try:
-        signal = body()
-    except Raised:
-        if value is not EXPECTED_FAILURE:
-            raise
-        return None
+    frame, was_uncertain = m.frame, m.frame.uncertain
+    if value is EXPECTED_FAILURE:
+        frame.uncertain = True
+        try:
+            return body()
+        except Raised:
+            return None
+        finally:
+            frame.uncertain = was_uncertain
+    signal = body()
     if isinstance(value, Instance):
         m.begin(line, node)
         m.call(m.attribute(value, "__exit__"), (None, None, None))

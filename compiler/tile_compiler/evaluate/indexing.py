@@ -8,7 +8,7 @@ from tile_compiler.evaluate.data import describe, first_unknown, number, spread,
 from tile_compiler.evaluate.machine import Machine
 from tile_compiler.evaluate.operators import attempt, device_value, host_number
 from tile_compiler.evaluate.signals import PythonError
-from tile_compiler.evaluate.values import NativeObject, Unknown
+from tile_compiler.evaluate.values import Loop, NativeObject, Unknown
 from tile_compiler.findings import Mistake, Refusal
 from tile_compiler.ir import arith
 from tile_compiler.ir.buffers import Buffer, Region
@@ -25,6 +25,9 @@ def subscript(m: Machine, value: object, key: object) -> object:
     if type(value) is Load and value.buffer.scope is Memory.VAR:
         value = value.buffer
     if isinstance(value, Buffer):
+        if value.scope is not Memory.GLOBAL and m.run and m.run.symbols:
+            # A symbol stands for one number that we do not know, not for all those in its range.
+            m.require((key,))
         return _of_buffer(value, key)
     if isinstance(value, Unknown):
         return spread(value, key)
@@ -32,6 +35,8 @@ def subscript(m: Machine, value: object, key: object) -> object:
         return value.subscript(m, key)
     if isinstance(value, Region | Expr):
         raise Refusal(f"indexing {describe(value)} is not understood")
+    if value is None or isinstance(value, int | float):
+        raise PythonError("TypeError", f"{describe(value)} cannot be indexed")
     key = host_key(m, value, key)
     if isinstance(key, Unknown):
         return spread(key, value)
@@ -146,6 +151,10 @@ def _store_element(m: Machine, target: object, value: object) -> None:
 
 def items(m: Machine, value: object) -> list[object]:
     """What iterating over the value in Python gives."""
+    if m.building and (isinstance(value, Loop) or type(value) is Buffer):
+        what = "A device loop" if isinstance(value, Loop) else f"The buffer {describe(value)}"
+        message = f"{what} has no items while the kernel is built. Use a `for` statement over `T.serial`, or `range`."
+        raise Mistake("runtime-value-in-python", message, any_size=True)
     if isinstance(value, NativeObject):
         found = list(value.items(m))
     elif isinstance(value, Unknown):

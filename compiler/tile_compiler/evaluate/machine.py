@@ -7,6 +7,7 @@ factories. A *run* then calls one factory with one set of arguments, and builds 
 from __future__ import annotations
 
 import ast
+import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -47,6 +48,7 @@ if TYPE_CHECKING:
 NO_KEYWORDS: Mapping[str, object] = {}
 _ITEMS_PER_STEP = 16
 _WRONG_WHENEVER_REACHED = (
+    "syntax-error",
     "undefined-name",
     "unknown-api",
     "rank-mismatch",
@@ -333,8 +335,16 @@ class Machine(ABC):
         return next((match[1] for match in matches if match), None)
 
     def obstruct(self, reason: str) -> None:
-        self.notes.obstacle = self.notes.obstacle or Refusal(reason, self.origin)
+        self.notes.obstacle = self.notes.obstacle or self.refusal(reason, self.origin)
         self.notes.failures += 1
+
+    def refusal(self, reason: str, origin: Origin) -> Refusal:
+        """One that is placed in the file being checked, even if it arose in a helper from another."""
+        path, span = self.root.tree.path, origin.span
+        call = next((call for call in reversed(origin.calls) if call.path == path), None)
+        if span.path == path or call is None:
+            return Refusal(reason, origin)
+        return Refusal(f"{reason} (in {os.path.basename(span.path)}:{span.line})", Origin(call))
 
     def opaque(self, unknown: Unknown, *touched: object) -> Unknown:
         """Records that the current statement does who knows what with these values."""

@@ -9,6 +9,7 @@ from tile_compiler.evaluate.host.torch import Tensor
 from tile_compiler.evaluate.kernels import Autotune, Invocation, Jit, PrimFunc
 from tile_compiler.evaluate.machine import Machine
 from tile_compiler.evaluate.names import global_value
+from tile_compiler.evaluate.precedents import PRECEDENT, precedents
 from tile_compiler.evaluate.scopes import Function, Module, Scope
 from tile_compiler.evaluate.values import Unknown
 from tile_compiler.ir.expr import Var
@@ -83,10 +84,16 @@ def fingerprint(value: object) -> object:
     return found
 
 
+def _global(m: Machine, name: str) -> object:
+    if name.startswith(PRECEDENT):
+        return precedents(m.root.tree.body, name.removeprefix(PRECEDENT))
+    return global_value(m, m.root, name), m.root.scope.taints.get(name)
+
+
 def _globals(m: Machine, names: tuple[str, ...]) -> object:
     resume = m.suspend()
     try:
-        return fingerprint([(global_value(m, m.root, name), m.root.scope.taints.get(name)) for name in names])
+        return fingerprint([_global(m, name) for name in names])
     finally:
         resume()
 

@@ -180,8 +180,8 @@ def bind(m: Machine, name: str, value: object, *, fresh: bool = False, updated: 
 def _bind_on_device(m: Machine, scope: Scope, name: str, value: object, fresh: bool, updated: bool) -> object:
     kernel = m.kernel
     old, earlier = scope.values.get(name, MISSING), scope.blocks.get(name)
-    live = not fresh and name != "_" and (earlier is None or earlier[0].open)
-    if live and isinstance(value, int | float | Expr | Unknown) and (element := cell(old)):
+    live = name != "_" and (earlier is None or earlier[0].open)
+    if live and not fresh and isinstance(value, int | float | Expr | Unknown) and (element := cell(old)):
         m.taint |= scope.taints.get(name, taints.CLEAN)
         store(m, element, value)
         return MISSING

@@ -111,6 +111,9 @@ def _on_device(m: Machine, name: str, a: Expr, b: Expr) -> object:
     check_size(result)
     if type(result) is Const and m.run and m.run.symbols:
         _rest_on_symbols(m, name, (a, b), bool(result.value))
+    elif name == "floordiv" and m.run and m.is_symbolic(a) and constant(a % b) != 0:
+        # Whether a remainder is left depends on the real value.
+        m.taint |= {m.run.symbols[var] for var in a.vars}
     return result
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, cast
 
 from tile_compiler.evaluate import taint as taints
@@ -18,15 +18,16 @@ from tile_compiler.evaluate.kernels import Given, Invocation, Jit, PrimFunc
 from tile_compiler.evaluate.machine import Machine
 from tile_compiler.evaluate.names import MISSING, global_value
 from tile_compiler.evaluate.parameters import run_time_parameters
+from tile_compiler.evaluate.precedents import PRECEDENT, precedents
 from tile_compiler.evaluate.results import Argument, Source
-from tile_compiler.evaluate.samples import Guess, annotation_text, guess, tests_for_none
+from tile_compiler.evaluate.samples import Guess, annotation_text, guess, preferring, tests_for_none
 from tile_compiler.evaluate.scopes import Function
 from tile_compiler.evaluate.signals import ProbeFinished
 from tile_compiler.evaluate.taint import CLEAN, Taint
-from tile_compiler.evaluate.values import NativeObject, Unknown, is_open
+from tile_compiler.evaluate.values import Placeholder, Unknown, is_open
 from tile_compiler.findings import Related
 from tile_compiler.ir.dtypes import INT32, DType
-from tile_compiler.ir.expr import Var
+from tile_compiler.ir.expr import Expr, Var
 from tile_compiler.source import Span
 from tile_compiler.syntax.tree import WORD, Statement
 from tile_compiler.targets import Target
@@ -162,7 +163,7 @@ class Run:
         if override := self.request.overrides.get(name):
             return self._note(name, Given(override.value, CLEAN, override.span), override.source)
         if name in self.request.choices:
-            found = guess(name, annotation, text)
+            found = _guess(m, name, annotation, text)
             self.candidates[name] = found.candidates
             return self._sampled(name, self.request.choices[name], found.recognised)
         if given and _is_known(given.value):
@@ -179,14 +180,14 @@ class Run:
             if not kind.members:
                 return self._note(name, Given(self._instance(m, name + ".", kind, text, depth)), "sample")
             return self._sample(name, Guess(tuple(kind.members.values())))
-        found = guess(name, annotation, text)
+        found = _guess(m, name, annotation, text)
         if default not in (None, MISSING) and _is_known(default):
             found = Guess((default, *(other for other in found.candidates if other != default)))
         return self._sample(name, found)
 
     def _sample(self, name: str, found: Guess, dtype: DType = INT32) -> Given:
         if not found.candidates:
-            return Given(_Anything(name, self.entry.line.whole_text))
+            return Given(_Anything(name))
         self.candidates[name] = found.candidates
         if not found.factor:
             return self._sampled(name, found.candidates[0], found.recognised)
@@ -264,7 +265,7 @@ class Run:
         text = self.entry.line.whole_text
         if not is_open(unknown) or name.rpartition(".")[2] not in self.entry.needs:
             return unknown
-        if name not in self.request.overrides and not guess(name, "", text).recognised:
+        if name not in self.request.overrides and not _guess(m, name, "", text).recognised:
             return unknown
         given = self._supply(m, name, None, "", text)
         self.extra[name] = self.arguments[name]
@@ -306,19 +307,23 @@ class Run:
         return tuple(Related(span, "the arguments come from here") for span in spans)[:1]
 
 
+def _guess(m: Machine, name: str, annotation: str, text: str) -> Guess:
+    last = name.rpartition(".")[2]
+    if m.reads is not None:
+        m.reads.add(PRECEDENT + last)
+    return preferring(guess(name, annotation, text), precedents(m.root.tree.body, last))
+
+
 def _is_known(value: object) -> bool:
     return not isinstance(value, Unknown)
 
 
-class _Anything(NativeObject):
+class _Anything(Placeholder):
     """An argument that is an object of some unknown class. Its attributes and items are sampled by their names."""
 
-    def __init__(self, name: str, text: str) -> None:
+    def __init__(self, name: str) -> None:
         self.name = name
-        self.text = text
-
-    def describe(self) -> str:
-        return f"the argument `{self.name}`"
+        self.unknown = Unknown(f"`{name}` is not given")
 
     def attribute(self, context: Context, name: str) -> object:
         m = cast(Machine, context)
@@ -326,7 +331,15 @@ class _Anything(NativeObject):
         return m.run.stand_in(m, f"{self.name}.{name}", unknown) if m.run else unknown
 
     def subscript(self, context: Context, key: object) -> object:
-        return self.attribute(context, key) if isinstance(key, str) else Unknown(f"`{self.name}` is not given")
+        return self.attribute(context, key) if isinstance(key, str) else self.unknown
 
-    def truth(self, context: Context) -> Unknown:
-        return Unknown(f"`{self.name}` is not given")
+    def call(self, context: Context, args: Sequence[object], keywords: Mapping[str, object]) -> object:
+        """An element-wise function, as in `y[i] = op(x[i])`, is sampled as the identity."""
+        m = cast(Machine, context)
+        is_statement = isinstance(m.frame.node, ast.Expr) and m.frame.node.value is m.site
+        scalars = args and all(isinstance(value, Expr) for value in args) and not keywords
+        if not (m.run and m.building and scalars) or is_statement:
+            return m.call(self.unknown, args, keywords)
+        m.run.extra[self.name] = m.run.arguments[self.name] = Argument("lambda x, *rest: x", "sample")
+        m.taint |= {self.name}
+        return args[0]

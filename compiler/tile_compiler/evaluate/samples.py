@@ -2,11 +2,12 @@
 
 import ast
 import re
+from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
 from tile_compiler.evaluate.host.torch import DTYPES
-from tile_compiler.evaluate.values import DTypeName
+from tile_compiler.evaluate.values import DTypeName, TorchDType
 from tile_compiler.ir.dtypes import dtype, parse_dtype
 from tile_compiler.syntax.lines import STRING
 
@@ -98,7 +99,7 @@ def tests_for_none(name: str, text: str) -> bool:
 
 
 def _dtypes(words: str, annotation: str, compared: list[object]) -> Guess:
-    if re.search(r"\b(idx|index|indices|ids?|offsets?|int)\b", words):
+    if re.search(r"\b(idx|index|indices|ids?|offsets?|int|\w*lens?|lengths?|pos|counts?|table)\b", words):
         names: tuple[str, ...] = ("int32", "int64")
     elif re.search(r"\b(acc|accum|accumulator|compute|scale|sf|gate|state)\b", words):
         names = ("float32", "int32", "float16")
@@ -142,7 +143,7 @@ def guess(name: str, annotation: str, text: str) -> Guess:
         if length := _tuple_length(name, kind, text):
             tile = re.search(r"\b(block|tile)\b", words)
             return Guess(tuple((size,) * length for size in ((128, 64, 32, 1) if tile else (256, 128, 64, 16))))
-        if uses(name, r"(?:\(|\[|\.(?!bit_length)\w)", text):
+        if uses(name, r"(?:\(|\[|\.(?!bit_length)\w)", text) or re.search(r"\b(path|dir|file|fn|func)$", words):
             return Guess((), recognised=False)
         if _pattern(_FLAG).search(words) or re.search(rf"\b(?:if|not)\s+{re.escape(name)}\s*(?::|else\b)", text):
             return Guess((False, True))
@@ -155,6 +156,24 @@ def guess(name: str, annotation: str, text: str) -> Guess:
     return found._replace(factor=0) if sizes_tile else found
 
 
+def preferring(found: Guess, values: Sequence[int | str]) -> Guess:
+    """The guess, led by those of the author's own values that are of its kind."""
+    first = found.candidates[0] if found.candidates else None
+    if isinstance(first, DTypeName):
+        kept: list[object] = [DTypeName(known) for value in values if (known := parse_dtype(str(value)))]
+        kept = [] if isinstance(first, TorchDType) else kept
+    elif type(first) is int and not found.recognised and values:
+        kept = [value for value in values if type(value) is type(values[0])]
+    else:
+        kept = [value for value in values if type(value) is type(first)]
+    if not kept:
+        return found
+    # A file that mentions a problem size is mostly testing for a special case of it.
+    order = (*found.candidates, *kept) if found.factor or (type(first) is str and found.recognised) else None
+    others = [other for other in found.candidates if found.recognised or type(first) is type(kept[0]) is int]
+    return Guess(tuple(dict.fromkeys(order or (*kept, *others))), found.factor)
+
+
 def alternatives(value: object, test: str) -> list[object]:
     """Other values of the same kind that might turn the test the other way."""
     if isinstance(value, bool):
@@ -163,7 +182,7 @@ def alternatives(value: object, test: str) -> list[object]:
     if isinstance(value, str):
         strings = [other for other in spelt if isinstance(other, str)]
         widths = [DTypeName(dtype(name)) for name in _FLOATS] if isinstance(value, DTypeName) else []
-        return [other for other in strings or widths if other != value]
+        return [other for other in strings or widths if other != value] or [other for other in widths if other != value]
     if isinstance(value, int):
         near = [other + step for other in spelt if isinstance(other, int) for step in (0, other or 1)]
         return [other for other in dict.fromkeys([*near, value * 2, value // 2]) if other != value and other >= 0]

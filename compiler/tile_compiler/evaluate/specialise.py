@@ -68,7 +68,7 @@ class _Collection:
                 if (other_side in self.decided and not to_reach) or (key := source_text(choices)) in tried:
                     continue
                 tried.add(key)
-                outcome = evaluate(self.m, self.entry, run.request._replace(choices=choices), wanted)
+                outcome = evaluate(self.m, self.entry, run.request._replace(choices=choices), wanted, tuned=True)
                 # A combination that the author never meant is no news, unless it shows a mistake that any would.
                 built = [
                     (line, each)
@@ -112,7 +112,9 @@ def _variations(run: Run, any_kind: bool) -> Iterator[tuple[Decision, Mapping[st
             if name in run.request.overrides or name in run.config or not (mentioned or name in taint):
                 continue
             if any_kind or isinstance(value, bool) or (isinstance(value, str) and name in run.candidates):
-                others = alternatives(value, test) or run.candidates.get(name, ())[1:2]
+                others = alternatives(value, test) or [c for c in run.candidates.get(name, ()) if c != value][:2]
+                if any_kind and type(value) is str:
+                    others.append("other")  # For an `else` that stands for all remaining names.
                 for other in others or ((1,) if value is None else ()):
                     yield decision, {**run.request.choices, name: other}
 

@@ -77,6 +77,8 @@ def _conjuncts(node: ast.expr) -> list[ast.expr]:
 def _assert(m: Machine, node: ast.Assert) -> None:
     if m.run is None and m.invocation:
         return  # A run will try it, and report it.
+    if not m.building and (owner := m.frame.scope.owner) and owner.name.startswith("test"):
+        return  # It is about the results of code that we do not run.
     for test in _conjuncts(node.test):
         m.begin(m.frame.line, node)
         known = truth(m, m.evaluate(test))

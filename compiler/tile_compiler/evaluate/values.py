@@ -122,6 +122,22 @@ class NativeObject:
         return ()
 
 
+class Placeholder(NativeObject):
+    """An argument of which we know only the name. Unlike an `Unknown`, it can answer some uses with samples."""
+
+    name: str
+    unknown: Unknown
+
+    def describe(self) -> str:
+        return f"the argument `{self.name}`"
+
+    def operate(self, context: Context, operator: str, other: object, reflected: bool) -> object:
+        return self.unknown
+
+    def truth(self, context: Context) -> Unknown:
+        return self.unknown
+
+
 class Native(NativeObject):
     """A function whose Python signature is the one that users call.
 

@@ -5,6 +5,7 @@ name, keyword, literal and bracket in source order, at a fraction of the cost of
 """
 
 import ast
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -33,6 +34,8 @@ _LOAD = ast.Load()
 def _unescape(text: str, prefix: str) -> str:
     if "\\" not in text or "r" in prefix:
         return text
+    # Python keeps a backslash that starts no escape, where the codec would warn.
+    text = re.sub(r"""\\([\n\\'"abfnrtv0-7xNuU])?""", lambda found: found[0] if found[1] else "\\\\", text)
     return text.encode("latin-1", "backslashreplace").decode("unicode_escape", "replace")
 
 

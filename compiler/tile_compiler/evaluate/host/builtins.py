@@ -25,6 +25,8 @@ from tile_compiler.ir.expr import Expr
 _TYPES: dict[str, type] = {
     kind.__name__: kind for kind in (int, float, bool, str, tuple, list, dict, set, frozenset, range, slice)
 }
+_TELLING_KINDS_APART = ("buffer", "indices", "region", "regions", "shape")
+"""Attributes that we model on every kind of device value that has them, so that one we lack is really absent."""
 
 
 class _Iterator(NativeObject):
@@ -134,6 +136,10 @@ def _get_attribute(m: Machine, value: object, name: object, default: object = MI
     try:
         found = m.attribute(value, name)
     except Mistake:
+        return default
+    except Refusal:
+        if name not in _TELLING_KINDS_APART or not isinstance(value, Buffer | Region | Expr):
+            raise
         return default
     complete = isinstance(value, Instance) and "unknown" not in value.of.kinds and name not in value.fields
     return (
