@@ -2,8 +2,8 @@
 
     python -m benchmarks.mutants [--seed N] [--per-kernel N] [--kernels N] [--list]
 
-The kernels are those whose arguments the corpus gives and that TileLang lowers unchanged. For each, some kinds of
-mistake are drawn, and one place for each kind. TileLang's verdicts are kept in the corpus cache.
+The kernels are the short ones whose arguments the corpus gives and that TileLang lowers unchanged. For each,
+some kinds of mistake are drawn, and one place for each kind. TileLang's verdicts are kept in the corpus cache.
 """
 
 import argparse
@@ -20,6 +20,7 @@ from benchmarks.mutations import Mutation, mutations
 from benchmarks.oracle import oracle
 from tile_compiler.driver import KernelReport
 from tile_compiler.findings import Finding, Fix
+from tile_compiler.ir.traverse import statements
 from tile_compiler.options import SourceFile
 from tile_compiler.syntax.tree import Tree, walk
 from tile_lsp.upstream.client import KernelCall, Upstream, call_of
@@ -27,15 +28,14 @@ from tile_lsp.workspace.analysis import Request, Workspace
 from tile_lsp.workspace.edits import apply_fixes
 from tile_lsp.workspace.files import may_hold_kernels
 
-_SLOWEST_LOWERING = 3.0
-"""CPU seconds. The few kernels that TileLang takes longer over would be most of the run."""
+_MAX_STATEMENTS = 50
+"""TileLang takes seconds over each mutant of a longer kernel."""
 
 
 class Verdict(NamedTuple):
     error: str | None
     source: str
     """A digest of the generated code."""
-    seconds: float
 
 
 class Result(NamedTuple):
@@ -59,7 +59,7 @@ def verdict(upstream: Upstream, call: KernelCall) -> Verdict:
     if not kept.exists():
         answer = upstream.lower(call)
         digest = hashlib.sha256(answer.source.encode()).hexdigest()
-        fresh = Verdict(answer.message if answer.status == "error" else None, digest, answer.lower_seconds)
+        fresh = Verdict(answer.message if answer.status == "error" else None, digest)
         kept.parent.mkdir(exist_ok=True)
         kept.write_text(json.dumps(fresh), encoding="utf-8")
     return Verdict(*json.loads(kept.read_text(encoding="utf-8")))
@@ -75,7 +75,8 @@ def corpus_kernels(workspace: Workspace, seed: int) -> Iterator[tuple[SourceFile
             for kernel in report.kernels:
                 first = kernel.function.specialisations[0]
                 given = all(each.source != "sample" for each in first.arguments.values())
-                if first.kernel and given and first.target.family == "cuda":
+                short = first.kernel and sum(1 for _ in statements(first.kernel.body)) <= _MAX_STATEMENTS
+                if short and given and first.target.family == "cuda":
                     yield SourceFile(str(path), text), kernel
 
 
@@ -102,7 +103,7 @@ def results(seed: int, per_kernel: int, most: int) -> Iterator[Result]:
         for source, kernel in corpus_kernels(workspace, seed):
             call = call_of(source, kernel.function, kernel.function.specialisations[0])
             original = verdict(upstream, call)
-            if original.error is not None or original.seconds > _SLOWEST_LOWERING:
+            if original.error is not None:
                 continue
             known = problems(workspace, call, kernel)
             for mutation in draw(source, kernel, seed, per_kernel):

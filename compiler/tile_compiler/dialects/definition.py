@@ -16,7 +16,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar, cast
 
 from tile_compiler.dialects.arguments import CONVERTERS, Converter, Parameter
 from tile_compiler.dialects.features import Feature, require
@@ -26,10 +26,14 @@ from tile_compiler.evaluate.context import Context
 from tile_compiler.evaluate.signature import signature_of
 from tile_compiler.evaluate.values import Native, Unknown
 from tile_compiler.ir.statements import Stmt
+from tile_compiler.source import Origin
 
 Dialect = Literal["common", "cuda", "rocm", "metal", "cpu", "webgpu"]
 Implementation = Callable[..., Any]
 F = TypeVar("F", bound=Implementation)
+
+SCHEDULE_ID = "tl.ws_op_id"
+"""Any call's `annotations` can have this key."""
 
 
 class Definition(NamedTuple):
@@ -119,6 +123,9 @@ class Function(Native):
         bound = signature.bind(self.name, args, keywords)
         rest = bound.pop(signature.double_star, {}) if signature.double_star else {}
         assert isinstance(rest, dict)
+        annotations = bound.get("annotations")
+        if isinstance(annotations, dict) and SCHEDULE_ID in annotations:
+            labels(context).append((context.origin, annotations[SCHEDULE_ID]))
         converted: dict[str, object] = rest
         leading: list[object] = [context] if own.takes_context else []
         for name, value in bound.items():
@@ -149,6 +156,11 @@ class Function(Native):
             return value
         converter, optional = self._converters[name]
         return None if optional and value is None else converter(value, Parameter(context, self.name, name))
+
+
+def labels(context: Context) -> list[tuple[Origin, object]]:
+    """The ids that statements have been given for a warp-specialisation schedule."""
+    return cast(list[tuple[Origin, object]], context.kernel.notes.setdefault(SCHEDULE_ID, []))
 
 
 def method(name: str, implementation: Implementation) -> Function:

@@ -16,6 +16,7 @@ MODULES = (
     "layouts",
     "pointers",
     "schedules",
+    "ws_schedules",
     "tvm_nodes",
     "tvm_builder",
     "instructions",

@@ -1,21 +1,18 @@
-"""Tile schedulers for persistent kernels, and hand-written warp-specialisation schedules."""
+"""Tile schedulers for persistent kernels."""
 
 from __future__ import annotations
 
 from tile_compiler.dialects.arguments import Parameter, Size, plain, to_size
-from tile_compiler.dialects.definition import Definition, Function, Table, method
+from tile_compiler.dialects.definition import Table, method
 from tile_compiler.dialects.devices import multiprocessors
 from tile_compiler.dialects.language.allocation import allocate
-from tile_compiler.dialects.language.launch import Grouping
-from tile_compiler.dialects.namespaces import Complete
 from tile_compiler.evaluate.context import Context
 from tile_compiler.evaluate.values import NativeObject, Unknown
 from tile_compiler.ir.arith import binary, cast, ceildiv
 from tile_compiler.ir.buffers import Buffer, Scope
 from tile_compiler.ir.dtypes import INT32
 from tile_compiler.ir.expr import ONE, ZERO, Expr, Load
-from tile_compiler.ir.statements import Block, Stmt, Store
-from tile_compiler.ops.annotation import Hint
+from tile_compiler.ir.statements import Block, Store
 
 TABLE = Table()
 
@@ -109,57 +106,3 @@ TABLE.value(
 def meta_class(cls: object) -> object:
     """Decorator: the methods of this class that store into buffers are macros."""
     return cls
-
-
-class Record(NativeObject):
-    """A piece of a schedule. A schedule says which warps run each statement, and cannot change the result."""
-
-    def describe(self) -> str:
-        return "a part of a warp-specialisation schedule"
-
-
-def _record(**_: object) -> Record:
-    return Record()
-
-
-class RecordType(Function):
-    __slots__ = ("members",)
-
-    def __init__(self, name: str, parameters: str, members: dict[str, object]) -> None:
-        super().__init__(name, Definition(_record, parameters=parameters))
-        self.members = members
-
-    def attribute(self, context: Context, name: str) -> object:
-        return self.members[name] if name in self.members else super().attribute(context, name)
-
-
-_SYNCS = ("producer_acquire", "producer_commit", "consumer_wait", "consumer_release")
-_MEMBERS: dict[str, dict[str, object]] = {
-    "WSSync": {name: RecordType(f"T.WSSync.{name}", "pipeline, stage=0", {}) for name in _SYNCS},
-    "WSScope": {"ROOT": "tl.ws_scope_root"},
-}
-for _name, _parameters, _help in (
-    ("WSRole", "name, *, warps_lo, warps_hi, max_nreg=0", "A range of warps that runs its own part of the kernel."),
-    ("WSPipeline", "name, buffers, depth", "Buffers that pass from one role to another, in `depth` stages."),
-    ("WSInstr", "", "The base class of the steps in a role's list."),
-    ("WSOpRef", "id", "A step that runs the statement with this id."),
-    ("WSSync", "kind, pipeline, stage=0", "A step that acquires, commits, waits for or releases a pipeline's stage."),
-    ("WSScope", "id, bodies", "Each role's steps within the loop that has this id."),
-    ("WSSchedule", "num_warps, roles, pipelines, scopes", "A whole schedule, for `T.annotate_ws_schedule`."),
-):
-    TABLE.value(_name, RecordType(f"T.{_name}", _parameters, _MEMBERS.get(_name, {})), _help)
-
-TABLE.value("WSSyncKind", Complete("T.WSSyncKind", {name.upper(): name for name in _SYNCS}), "The kinds of `T.WSSync`.")
-TABLE.value("WSID", "tl.ws_op_id", "The key in `annotations` that gives a statement its id in a schedule.")
-
-
-@TABLE.common
-def annotate_ws_schedule(context: Context, schedule: object) -> Stmt:
-    """Splits the kernel over groups of warps as the schedule says."""
-    return Hint(context.origin, "annotate_ws_schedule")
-
-
-@TABLE.common
-def ws_op(op_id: str) -> Grouping:
-    """Gives the statements in the `with` body one id in a schedule."""
-    return Grouping()
