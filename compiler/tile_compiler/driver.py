@@ -1,7 +1,7 @@
 """Checks one file: evaluates its kernels, runs the rules on each specialisation, and merges what they find."""
 
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from tile_compiler.dialects.library import LIBRARY
@@ -51,6 +51,18 @@ class FileReport(NamedTuple):
     crashes: tuple[Crash, ...] = ()
 
 
+class _Verdict(NamedTuple):
+    """What the rules made of one specialisation, before grading and suppressions."""
+
+    function: str
+    rules: tuple[str, ...]
+    compilation: Compilation
+
+
+Memory = dict[tuple[Span, int], _Verdict]
+"""Passed from one check of a file to the next, so that only changed kernels go through the rules and a back end."""
+
+
 class _RememberingLoader:
     """Keeps the texts that were evaluated, so that fixes and suppressions see exactly those."""
 
@@ -67,7 +79,11 @@ class _RememberingLoader:
 
 
 def check_file(
-    source: SourceFile, loader: Loader, options: Options, rules: Mapping[str, Severity] | None = None
+    source: SourceFile,
+    loader: Loader,
+    options: Options,
+    rules: Mapping[str, Severity] | None = None,
+    memory: Memory | None = None,
 ) -> FileReport:
     """`rules` gives the rules to run and the severity of each; the default is all, as their modules say."""
     if rules is None:
@@ -76,17 +92,26 @@ def check_file(
     evaluation = evaluate_file(source, files, options, LIBRARY)
     suppressions = Suppressions(source.path, evaluation.comments, files.read)
 
-    def settle(found: list[Finding], specialisation: Specialisation | None) -> tuple[Finding, ...]:
+    def settle(found: Sequence[Finding], specialisation: Specialisation | None) -> tuple[Finding, ...]:
         kept = [f for f in most_specific(found) if f.rule in rules and not suppressions.silences(f)]
         return tuple(place_in(source.path, grade(f, rules[f.rule], specialisation)) for f in kept)
 
-    findings = list(settle(list(evaluation.findings), None))
+    memory = {} if memory is None else memory
+    _forget_replaced(memory, evaluation.kernels, options.kernel)
+    findings = list(settle(evaluation.findings, None))
     kernels, crashes = [], []
     for function in evaluation.kernels:
         compilations = []
-        for specialisation in function.specialisations:
-            facts, found, crash = _run_rules(specialisation, rules, files.read, options)
-            compilations.append(Compilation(specialisation, facts, settle(found, specialisation), crash))
+        for number, specialisation in enumerate(function.specialisations):
+            key = function.name_span, number
+            # The evaluator gives the same object again for as long as all that it read is unchanged.
+            known = memory.get(key)
+            if not known or known.compilation.specialisation is not specialisation or known.rules != tuple(rules):
+                memory[key] = _Verdict(
+                    function.name, tuple(rules), _run_rules(specialisation, rules, files.read, options)
+                )
+            compilation = memory[key].compilation
+            compilations.append(compilation._replace(findings=settle(compilation.findings, specialisation)))
         kernels.append(KernelReport(function, tuple(compilations)))
         crashes += [Crash(function.name_span, function.name, c.crash) for c in compilations if c.crash][:1]
         merged = merge(function, [c.findings for c in compilations], rules.get("autotune-config"))
@@ -102,12 +127,20 @@ def check_file(
     return FileReport(tuple(distinct[key] for key in sorted(distinct)), tuple(kernels), tuple(crashes))
 
 
+def _forget_replaced(memory: Memory, kernels: Sequence[KernelFunction], only: str | None) -> None:
+    """A check of `only` one function cannot tell which of the others are still there."""
+    present = {(kernel.name_span, number) for kernel in kernels for number in range(len(kernel.specialisations))}
+    for key in memory.keys() - present:
+        if only in (None, memory[key].function):
+            del memory[key]
+
+
 def _run_rules(
     specialisation: Specialisation, rules: Mapping[str, Severity], read: Callable[[str], str], options: Options
-) -> tuple[Facts | None, list[Finding], str | None]:
+) -> Compilation:
     found, crash = list(specialisation.findings), specialisation.crash
     if specialisation.kernel is None:
-        return None, found, crash
+        return Compilation(specialisation, None, tuple(found), crash)
     facts = Facts(specialisation.kernel, read, options.checkpoint)
     for each in map(rule, rules):
         if each.check and (each.families is None or facts.kernel.target.family in each.families):
@@ -118,4 +151,4 @@ def _run_rules(
                 continue  # Unknown is silent.
             except Exception:
                 crash = crash or traceback.format_exc()
-    return facts, found, crash
+    return Compilation(specialisation, facts, tuple(found), crash)

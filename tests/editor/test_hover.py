@@ -52,6 +52,20 @@ def test_a_shared_buffer(hover):
     assert re.search(r"Arena offset [\d,]+, 2 stages, 8 KiB in all, 128-byte swizzle", text)
 
 
+def test_a_long_loop_shows_its_outline(hover):
+    outline = listing(hover(GEMM, "for k"))
+    assert "// T.gemm(a, b, total)" in outline and "for (int k" in outline and "mbarrier_init" not in outline
+
+
+def test_an_argument_shows_its_value_and_source(hover):
+    assert hover(GEMM, "depth), T").startswith("**`depth`** = `32`: by default")
+
+
+def test_a_branch_taken_at_compile_time_shows_its_block(hover):
+    text = GEMM.replace("T.clear(total)", "if M > 0:\n                T.fill(total, 77)")
+    assert "77" in listing(hover(text, "if M"))
+
+
 def test_a_fragment_has_its_layout_and_the_reason_for_it(hover):
     text = hover(SM_80, "total = ")
     assert f"32 elements in each of 128 threads. Layout set by the GEMM on line {place(GEMM, 'T.gemm')[0] + 1}" in text
@@ -90,7 +104,8 @@ def test_without_a_preview_it_says_why_and_what_to_do(hover):
     assert f"No preview: line {place(USES_HELPER, 'start(total)')[0] + 1}" in unknown and "--engine tilelang" in unknown
     assert "has an error (unknown-api)" in hover(GEMM.replace("T.clear", "T.claer"), "gemm(a")
     off = GEMM.replace("T.clear(total)", "T.clear(total)\n            if M < 0:\n                T.fill(total, 1)")
-    assert "branch that is off" in hover(off, "fill")
+    assert f"the branch on line {place(off, 'if M')[0] + 1} is off" in hover(off, "fill")
+    assert "at compile time" in hover(GEMM.replace("T.clear(total)", "half = 2\n            T.clear(total)"), "half")
 
 
 def test_host_code_is_left_to_other_tools(hover):

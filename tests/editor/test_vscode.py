@@ -27,6 +27,8 @@ SETTINGS = {
     "editor.quickSuggestions": {"other": "off"},
     "editor.suggestOnTriggerCharacters": False,
     "editor.parameterHints.enabled": False,
+    "editor.occurrencesHighlight": "off",
+    "editor.fontSize": 13,
     "breadcrumbs.enabled": False,
     "security.workspace.trust.startupPrompt": "never",
     "tileLint.device": "cpu",
@@ -46,7 +48,8 @@ def code_server(launcher, home, vsix):
     # The launcher takes the first `node` on PATH, and needs its own.
     path = os.pathsep.join([str(launcher.parent), str(Path(sys.executable).parent), os.environ["PATH"]])
     private = {f"XDG_{kind}_HOME": str(home) for kind in ("CONFIG", "DATA")}
-    environment = {**os.environ, **private, "PATH": path, "EXTENSIONS_GALLERY": "{}"}
+    # Without VSCODE_CLI, extensions get the PATH of a login shell instead.
+    environment = {**os.environ, **private, "PATH": path, "EXTENSIONS_GALLERY": "{}", "VSCODE_CLI": "1"}
     command = [launcher, "--user-data-dir", home / "user", "--extensions-dir", home / "extensions"]
     run(*command, "--install-extension", vsix, env=environment)
 

@@ -46,7 +46,7 @@ class Checked(NamedTuple):
     traces: tuple[str, ...] = ()
     """Of our own crashes."""
     complete: bool = True
-    """False if only the first specialisation of each kernel is checked so far."""
+    """False after a quick pass, which leaves out further specialisations, and kernels that were not edited."""
 
 
 class Hint(NamedTuple):

@@ -10,6 +10,7 @@ from pygls.workspace import PositionCodec
 
 from tile_compiler.findings import Edit
 from tile_compiler.source import Span, split_lines
+from tile_lsp.workspace.edits import shared_ends
 
 
 class Document:
@@ -56,19 +57,16 @@ class Document:
 
     def first_change_from(self, earlier: "Document") -> int:
         """The first line that differs."""
-        return _shared(self.lines, earlier.lines) + 1
+        return shared_ends(self.lines, earlier.lines)[0] + 1
 
     def edit_towards(self, text: str) -> Edit:
         """One edit that replaces the lines from the first change to the last."""
         new = split_lines(text)
-        head = min(_shared(self.lines, new), len(self.lines) - 1)
-        tail = _shared(self.lines[:head:-1], new[:head:-1])
+        head, tail = shared_ends(self.lines, new)
+        # The edit has to replace at least one line.
+        head = min(head, len(self.lines) - 1)
+        tail = min(tail, len(self.lines) - 1 - head)
         last = len(self.lines) - tail
         ends_in_newline = self.line(last) != self.lines[last - 1]
         end = (last + 1, 1) if ends_in_newline else (last, len(self.line(last)) + 1)
         return Edit(Span(self.path, head + 1, 1, *end), "".join(new[head : len(new) - tail]))
-
-
-def _shared(a: list[str], b: list[str]) -> int:
-    """How many lines they start with in common."""
-    return next((n for n, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))

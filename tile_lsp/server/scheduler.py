@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 POLL_SECONDS = 1.0
 PAUSE_SECONDS = 0.15
-"""The lull in typing after which a kernel's further specialisations and autotune configs are checked."""
+"""The lull in typing after which a quick pass is followed by a complete check."""
 
 
 class Listener(Protocol):
@@ -126,7 +126,9 @@ class Scheduler:
             if not watched:
                 continue
             try:
-                outdated = await self._worker.ask("outdated", [revision.document.path for revision in watched])
+                outdated = await self._worker.ask_when_idle(
+                    "outdated", [revision.document.path for revision in watched]
+                )
             except WorkerFailed as failure:
                 self._listener.log_failure(str(failure))
                 continue
@@ -164,7 +166,8 @@ class Scheduler:
             if not checked.complete:
                 await asyncio.sleep(PAUSE_SECONDS)
                 complete = await self._check_against_current_texts(revision, complete=True)
-                if complete._replace(complete=False) != checked:
+                revision.checked = complete
+                if (complete.problems, complete.kernels) != (checked.problems, checked.kernels):
                     self._publish(revision, complete)
         except WorkerFailed as failure:
             revision.analysed = False
@@ -188,7 +191,8 @@ class Scheduler:
         """What a file depends on is known only afterwards, and one of those may have been edited meanwhile."""
         while True:
             before = dict(self.texts)
-            checked = cattrs.structure(await self._ask(revision, "check", complete), Checked)
+            ask = self._worker.ask_when_idle if complete else self._worker.ask
+            checked = cattrs.structure(await ask("check", revision.document.path, revision.target, complete), Checked)
             if all(before.get(path) is self.texts.get(path) for path in checked.dependencies):
                 return checked
 

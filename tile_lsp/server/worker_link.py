@@ -26,9 +26,27 @@ class WorkerLink:
         self._child: Child | None = None
         self._turn = asyncio.Lock()
         self._reply: asyncio.Future[Message] | None = None
+        self._yielding: set[asyncio.Task[Any]] = set()
 
     async def ask(self, question: str, *arguments: object) -> Any:
         """Cancelling the caller withdraws the question, whether it is still queued or being worked on."""
+        for task in self._yielding:
+            task.cancel()
+        return await self._ask(question, arguments)
+
+    async def ask_when_idle(self, question: str, *arguments: object) -> Any:
+        """For work that nobody waits for. It steps back behind every `ask`, and is then begun again."""
+        while True:
+            self._yielding.add(task := asyncio.create_task(self._ask(question, arguments)))
+            try:
+                await asyncio.wait([task])
+            finally:
+                self._yielding.discard(task)
+                task.cancel()
+            if not task.cancelled():
+                return task.result()
+
+    async def _ask(self, question: str, arguments: tuple[object, ...]) -> Any:
         async with self._turn:
             if self._reply and not self._reply.done():
                 await asyncio.wait([self._reply])

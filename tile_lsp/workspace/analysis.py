@@ -17,7 +17,7 @@ from tile_lsp.workspace.modules import ModuleLoader
 from tile_lsp.workspace.settings import Settings, load_settings
 
 if TYPE_CHECKING:
-    from tile_compiler.driver import FileReport, KernelReport
+    from tile_compiler.driver import FileReport, KernelReport, Memory
 
 
 class Request(NamedTuple):
@@ -68,7 +68,7 @@ class Workspace:
         """To be called when one of `Settings.files` changes."""
         self._settings.clear()
 
-    def analyse(self, path: str, request: Request, text: str | None = None) -> Analysis:
+    def analyse(self, path: str, request: Request, text: str | None = None, memory: Memory | None = None) -> Analysis:
         """Callers that may meet any Python file should ask `may_hold_kernels` first."""
         # Imported here so that cached results and files without kernels do not wait for the compiler.
         from tile_compiler.driver import check_file
@@ -91,7 +91,7 @@ class Workspace:
             checkpoint=self._checkpoint,
         )
         loader = ModuleLoader(settings.src, self.unsaved)
-        report = check_file(SourceFile(path, text), loader, options, selected_rules(settings, request, path))
+        report = check_file(SourceFile(path, text), loader, options, selected_rules(settings, request, path), memory)
         return Analysis(path, text, report, loader.probed, settings)
 
 

@@ -1,6 +1,6 @@
-"""Applies fixes to text."""
+"""Applies fixes to text, and finds what an edit changed."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import accumulate
 
 from tile_compiler.findings import Fix
@@ -27,3 +27,13 @@ def apply_fixes(text: str, fixes: Iterable[Fix]) -> tuple[str, int]:
         pieces += [text[position:start], new.replace("\n", newline)]
         position = end
     return "".join(pieces) + text[position:], applied
+
+
+def shared_ends(a: Sequence[str], b: Sequence[str]) -> tuple[int, int]:
+    """How many lines two texts have in common at the start, and of the rest at the end."""
+
+    def common(a: Sequence[str], b: Sequence[str]) -> int:
+        return next((n for n, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
+
+    head = common(a, b)
+    return head, common(a[head:][::-1], b[head:][::-1])

@@ -47,7 +47,7 @@ export async function explainMissingServer(configured: string, python: string | 
   const command = `${python ? `"${python}"` : "python"} -m pip install .`;
   const message = configured
     ? `tileLint.serverPath is not the full path of a file. Correct it, or clear it to search for tile-lsp.`
-    : `tile-lsp is not in the selected Python environment or on PATH. In a checkout of tile-lint, run: ${command}`;
+    : `tile-lsp is not in the selected Python environment or on PATH. Run \`${command}\` in a checkout of tile-lint.`;
   const choices = configured ? ["Open Settings"] : ["Copy Command", "Try Again", "Open Settings"];
   switch (await vscode.window.showErrorMessage(message, ...choices)) {
     case "Copy Command":

@@ -47,13 +47,13 @@ class Editor {
   }
 
   async pick(keys: string, text: string, label = text): Promise<void> {
-    const row = this.page.locator(".quick-input-list .monaco-list-row.focused:visible", { hasText: label });
+    const row = this.page.locator(".quick-input-list:visible").getByText(label, { exact: true });
     await until(row, async () => {
       await this.page.keyboard.press("Escape");
       await this.page.keyboard.press(keys);
       await this.page.locator(".quick-input-box input").fill(text, { timeout: ATTEMPT });
     });
-    await this.page.keyboard.press("Enter");
+    await row.first().click();
   }
 
   command(title: string): Promise<void> {
@@ -64,7 +64,8 @@ class Editor {
   async goTo(text: string, right = 0): Promise<void> {
     await this.page.keyboard.press("Escape");
     await this.line(text).click({ position: { x: 5, y: 8 } });
-    for (const key of ["End", "Home", ...Array<string>(right).fill("ArrowRight")]) {
+    // The second Home scrolls back to the first column.
+    for (const key of ["End", "Home", "Home", "Home", ...Array<string>(right).fill("ArrowRight")]) {
       await this.page.keyboard.press(key);
     }
   }
@@ -104,7 +105,6 @@ async function squiggleAndQuickFix(editor: Editor): Promise<void> {
     await page.keyboard.press("Escape");
     await page.keyboard.press("Control+.");
   });
-  await editor.shoot("quick-fix");
   await page.keyboard.press("Enter");
   // The fix lands on the right characters only if the columns after the emoji and the Chinese are right.
   await editor.line(`${wide}T.clear(total)`).waitFor();
@@ -120,23 +120,40 @@ async function sidePane(editor: Editor): Promise<void> {
   await editor.pane.locator(marks).first().waitFor({ state: "attached" });
   await until(editor.source.locator(marks), () => editor.line("1234", editor.pane).click({ position: { x: 5, y: 8 } }));
 
+  await editor.hover("T.copy(A[", 3, /TMA/);
+  await editor.shoot("side-pane");
+
   await editor.goTo("T.gemm");
   await editor.command("tile-lint: Switch Target");
   await editor.page.locator(".quick-input-list .monaco-list-row", { hasText: "sm_80" }).click();
   await editor.page.locator(".statusbar-item", { hasText: "sm_80" }).waitFor();
-  await editor.line("mma", editor.pane).waitFor();
+  await editor.line("ldmatrix", editor.pane).waitFor();
 }
 
-async function trustAndRun(editor: Editor): Promise<void> {
+async function mistakeWithItsMessage(editor: Editor): Promise<void> {
+  await editor.retype("T.copy(total, C", "T.copy(total, C[by * tile, bx * tile, 0])");
+  await editor.hover("T.copy(total, C", 14, /rank-mismatch/);
+  await editor.shoot("mistake");
+  await editor.retype("T.copy(total, C", "T.copy(total, C[by * tile, bx * tile])");
+  await editor.source.locator(".squiggly-error").first().waitFor({ state: "detached" });
+}
+
+async function trust(editor: Editor): Promise<void> {
   const { page } = editor;
   await editor.command("Workspaces: Manage Workspace Trust");
   await page.locator(".workspace-trust-editor .monaco-button", { hasText: /^Trust/ }).first().click();
   await page.locator(".workspace-trust-editor", { hasText: "You trust this folder" }).waitFor();
   await editor.command("View: Close Editor");
+  await editor.lens("Run on device").waitFor();
+}
 
-  const view = page.frameLocator("iframe.webview").frameLocator("#active-frame");
+async function runTwice(editor: Editor): Promise<void> {
+  const view = editor.page.frameLocator("iframe.webview").frameLocator("#active-frame");
+  await editor.goTo("T.gemm");
   await editor.lens("Run on device").click();
   await view.locator(".summary.ok", { hasText: /interpreter/i }).waitFor();
+  await editor.retype("def matmul", "def matmul(M=256, N=256, K=128, tile=128, depth=32):");
+  await editor.line("grid 2x2").waitFor();
   await editor.lens("Run on device").click();
   await view.locator("th", { hasText: "Previous run" }).waitFor();
   await editor.shoot("run-light");
@@ -154,26 +171,26 @@ async function session(editor: Editor): Promise<void> {
   assert.equal(await editor.lens("Run on device").count(), 0);
   await editor.page.keyboard.press("Control+b");
   await squiggleAndQuickFix(editor);
-  await editor.hover("T.gemm", 3, /CUDA for sm_90a[^]*mma/);
-  await editor.shoot("hover-dark");
+  await editor.hover("T.gemm", 0, /CUDA for sm_90a[^]*wgmma/);
+
+  await trust(editor);
+  await mistakeWithItsMessage(editor);
   await sidePane(editor);
   await editor.theme("light");
   await editor.hover("total = T.alloc_fragment", 1, /in each of 128 threads/);
-  await editor.shoot("layout-light");
-  await trustAndRun(editor);
-  await editor.lens("Show generated code").click();
-  await editor.goTo("T.gemm");
-  await editor.shoot("pane-dark");
+  await editor.shoot("layout");
+  await runTwice(editor);
 
+  await editor.command("View: Close Editors in Other Groups");
   await editor.pick("Control+p", "npu_add.py");
   await editor.hover("T.copy(X[start], left)", 3, /AscendC for ascend-a2[^]*DataCopy/);
-  await editor.shoot("ascend-dark");
+  await editor.shoot("ascend");
 }
 
 async function main(): Promise<void> {
-  const offline = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"];
+  const offline = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"];
   const browser = await chromium.launch({ executablePath, args: ["--disable-gpu", ...offline] });
-  const page = await browser.newPage({ viewport: { width: 1440, height: 760 }, colorScheme: "dark" });
+  const page = await browser.newPage({ viewport: { width: 1600, height: 640 }, colorScheme: "dark" });
   page.setDefaultTimeout(PATIENCE);
   const editor = new Editor(page);
   try {

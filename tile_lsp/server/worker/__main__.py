@@ -1,12 +1,14 @@
 """Answers the server's questions, one at a time."""
 
 import gc
+import sys
 import traceback
 
 from tile_lsp.process import Parent
 
 # A check makes some tens of thousands of objects, and few of them are garbage before it ends.
 _COLLECT_AFTER_OBJECTS = 100_000
+_READ_MAIL_WITHIN_SECONDS = 0.001
 
 
 class _Cancelled(BaseException):
@@ -25,6 +27,7 @@ def main() -> None:
             raise _Cancelled
 
     session = Session(checkpoint)
+    sys.setswitchinterval(_READ_MAIL_WITHIN_SECONDS)
     gc.freeze()
     gc.set_threshold(_COLLECT_AFTER_OBJECTS, 2, 2)
     for message in parent:

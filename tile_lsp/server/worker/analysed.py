@@ -21,12 +21,10 @@ class PlacedKernel(NamedTuple):
 
 
 class AnalysedFile:
-    def __init__(self, analysis: Analysis, request: Request, complete: bool) -> None:
+    def __init__(self, analysis: Analysis, request: Request) -> None:
         self.analysis = analysis
         self.path = analysis.path
         self.request = request
-        self.complete = complete
-        """False if only the first specialisation of each kernel was checked."""
         self.stamps: dict[str, object] = {}
         """Of the dependencies on disk, when their texts were last found unchanged."""
 
@@ -56,6 +54,11 @@ class AnalysedFile:
                 span = Span(self.path, start, indentation(self.line(start)) + 1, end, len(self.line(end)) + 1)
                 placed.append(PlacedKernel(kernel, label, span))
         return placed
+
+    def holds(self, first: int, last: int) -> bool:
+        """Whether it can answer for these lines. A check of one function knows nothing of the others."""
+        spans = (kernel.report.function.span for kernel in self.kernels)
+        return not self.request.kernel or any(span.line <= first and last <= span.end_line for span in spans)
 
     def _first_decorator(self, line: int) -> int:
         while self.line(line - 1).lstrip().startswith("@"):

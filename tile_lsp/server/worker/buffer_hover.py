@@ -1,10 +1,13 @@
 """The hover on a buffer: what it is, where it lives, and how it is laid out."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from tile_compiler.driver import Compilation
 from tile_compiler.facts import Facts
+from tile_compiler.generated import Placement
 from tile_compiler.ir.buffers import Buffer, Scope
+from tile_compiler.ir.statements import Allocate
+from tile_compiler.ir.traverse import statements
 from tile_compiler.lowering import lower
 from tile_lsp.server.markdown import code, fenced, paragraphs, prose
 from tile_lsp.server.worker.describe import counted, fragment_of, layouts_of, shape_and_size, size
@@ -30,12 +33,30 @@ def buffer_hover(compilation: Compilation, facts: Facts, buffer: Buffer) -> str:
     heading = f"**{code(buffer.name)}**: {prose(', '.join(parts))}"
     if buffer.scope is Scope.FRAGMENT:
         return paragraphs(heading, *_fragment(facts, buffer))
-    return paragraphs(heading, prose(", ".join(_memory(compilation, facts, buffer))))
-
-
-def _memory(compilation: Compilation, facts: Facts, buffer: Buffer) -> Iterator[str]:
     generated = None if buffer.scope is Scope.GLOBAL else lower(compilation).generated
-    if placement := generated and generated.placements.get(buffer.storage):
+    placements = generated.placements if generated else {}
+    memory = ", ".join(_memory(placements.get(buffer.storage), facts, buffer))
+    return paragraphs(heading, prose(memory), prose(_overlaps(placements, facts, buffer.storage)))
+
+
+def _overlaps(placements: Mapping[Buffer, Placement], facts: Facts, buffer: Buffer) -> str:
+    """Each launch has an arena of its own, and on Ascend each scope."""
+    launches = (
+        [stmt.buffer for stmt in statements((launch,)) if isinstance(stmt, Allocate)]
+        for launch in facts.kernel.launches
+    )
+    own = placements.get(buffer)
+    names = [
+        f"`{other.name}`"
+        for other in next((allocated for allocated in launches if buffer in allocated), ())
+        if own and other is not buffer and other.scope is buffer.scope and (theirs := placements.get(other))
+        if theirs.offset < own.offset + own.bytes and own.offset < theirs.offset + theirs.bytes
+    ]
+    return f"Shares its bytes with {', '.join(names)}." if names else ""
+
+
+def _memory(placement: Placement | None, facts: Facts, buffer: Buffer) -> Iterator[str]:
+    if placement:
         yield f"Arena offset {placement.offset:,}"
         if placement.stages > 1:
             yield f"{placement.stages} stages, {size(placement.bytes)} in all"
@@ -54,7 +75,7 @@ def _fragment(facts: Facts, buffer: Buffer) -> Iterator[str]:
     if layout.is_replicated:
         held = f"Every thread holds all {counted(layout.slot_count, 'element')}"
     elif layout.copies > 1:
-        held += f", each element in {layout.copies} threads"
+        held += f", each element in {layout.copies} threads (the first is shown)"
     yield f"{held}. Layout {_CAUSES[fragment.reason]} on line {fragment.origin.span.line}."
     if not layout.is_replicated and (drawn := picture(layout)):
         yield fenced(drawn, "text")

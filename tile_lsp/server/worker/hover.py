@@ -12,15 +12,19 @@ from tile_compiler.ir.traverse import statements, with_parents
 from tile_compiler.lowering import lower
 from tile_compiler.source import Span
 from tile_lsp.server.markdown import prose, sections
-from tile_lsp.server.worker.analysed import AnalysedFile, PlacedKernel, covers, is_code, places_of
+from tile_lsp.server.worker.analysed import AnalysedFile, PlacedKernel, covers, indentation, is_code, places_of
 from tile_lsp.server.worker.buffer_hover import buffer_hover
 from tile_lsp.server.worker.code_hover import code_hover
 from tile_lsp.server.worker.describe import declared_buffers
-from tile_lsp.server.worker.kernel_hover import kernel_hover
+from tile_lsp.server.worker.kernel_hover import argument_hover, kernel_hover
 from tile_lsp.server.worker.listing import why_no_code
 from tile_lsp.server.worker.session import Session
 
 _NAME = re.compile(r"(?<![.\w])\w+\b(?!=[^=])")
+_BARE_HEADER = re.compile(r"\s*(?:if|elif|else|for|with)\b")
+_BRANCH = re.compile(r"\s*(?:if|elif|else)\b")
+_MAKES_CODE = re.compile(r"\s*(?:[\w.]+\(|\w+\[.*\]\s*\S*=)")
+"""A call on its own, or a store."""
 
 
 class _Hit(NamedTuple):
@@ -32,7 +36,7 @@ class _Hit(NamedTuple):
 
 
 def hover(session: Session, path: str, target: str | None, line: int, column: int) -> str | None:
-    file = session.file(path, target)
+    file = session.file(path, target, line, line)
     if file is None or not is_code(file.line(line)):
         return None
     names = _NAME.finditer(file.line(line))
@@ -41,23 +45,31 @@ def hover(session: Session, path: str, target: str | None, line: int, column: in
     # A macro has code only as part of a kernel, which may be in another open file.
     users = [other for other in session.analysed() if other is file or path in other.analysis.dependencies]
     kernels = [*filter(None, [home]), *(kernel for user in users for kernel in user.kernels if kernel is not home)]
-    hit = next(_hits(kernels, path, line), None)
+    hit = next(_hits(kernels, path, line, line), None)
+    if hit is None and _BARE_HEADER.match(file.line(line)):
+        # `else`, and what is decided at compile time, is no statement of its own. It stands for its block.
+        hit = next(_hits(kernels, path, line, file.last_line_of_block(Span(path, line, 1, line, 1))), None)
+        hit = hit if hit and hit.around else None
     if hit is None:
-        return home and _without_statement(file, home, line, name)
+        return home and sections(argument_hover(home.previewed, name), _without_statement(file, home, line, name))
 
     buffer = _operand(hit, path, line, column, name) or _named(hit.facts, name, line)
+    about_argument = argument_hover(hit.compilation, name) if home and not buffer else None
     allocated = [stmt.buffer for stmt in hit.own if isinstance(stmt, Allocate)]
     if len(hit.own) == len(allocated) == 1 and allocated[0].scope is not Scope.VAR:
         buffer = buffer or allocated[0]
     is_launch = any(isinstance(stmt, Launch) for stmt in hit.own)
     return sections(
+        about_argument,
         buffer_hover(hit.compilation, hit.facts, buffer) if buffer else None,
         kernel_hover(hit.kernel) if is_launch else None,
-        code_hover(hit.compilation, hit.own, hit.around) if lower(hit.compilation).generated or not is_launch else None,
+        code_hover(hit.compilation, hit.facts, hit.own, hit.around)
+        if lower(hit.compilation).generated or not is_launch
+        else None,
     )
 
 
-def _hits(kernels: list[PlacedKernel], path: str, line: int) -> Iterator[_Hit]:
+def _hits(kernels: list[PlacedKernel], path: str, first: int, last: int) -> Iterator[_Hit]:
     """A later specialisation may take a branch that the first does not."""
     for kernel in kernels:
         for compilation in kernel.report.compilations:
@@ -65,13 +77,14 @@ def _hits(kernels: list[PlacedKernel], path: str, line: int) -> Iterator[_Hit]:
             found: dict[tuple[Span, ...], list[tuple[Stmt, tuple[Stmt, ...]]]] = {}
             for stmt, around in with_parents(facts.kernel.body) if facts else ():
                 places = places_of(stmt.origin)
-                depth = next((n for n, span in enumerate(places) if covers(span, path, line)), None)
+                within = (at.path == path and at.line <= last and first <= at.end_line for at in places)
+                depth = next((n for n, inside in enumerate(within) if inside), None)
                 if depth is not None:
                     found.setdefault(places[depth + 1 :], []).append((stmt, around))
             if facts and found:
                 # Of a macro that is called several times, the first call is shown.
-                first = next(iter(found.values()))
-                yield _Hit(kernel, compilation, facts, [stmt for stmt, _ in first], first[0][1])
+                shown = next(iter(found.values()))
+                yield _Hit(kernel, compilation, facts, [stmt for stmt, _ in shown], shown[0][1])
 
 
 def _operand(hit: _Hit, path: str, line: int, column: int, name: str | None) -> Buffer | None:
@@ -97,21 +110,50 @@ def _named(facts: Facts, name: str | None, line: int) -> Buffer | None:
 
 
 def _without_statement(file: AnalysedFile, kernel: PlacedKernel, line: int, name: str | None) -> str | None:
-    compilation, facts = kernel.previewed, kernel.previewed.facts
-    if facts and (buffer := _named(facts, name, line)):
-        return buffer_hover(compilation, facts, buffer)
-    if file.line(line).lstrip().startswith(("@", "def ")) and _is_kernel_header(file, kernel, line):
+    facts = kernel.previewed.facts
+    buffer = _named(facts, name, line) if facts else None
+    about_buffer = buffer_hover(kernel.previewed, facts, buffer) if facts and buffer else None
+    in_header = file.line(line).lstrip().startswith(("@", "def "))
+    if not buffer and in_header and _is_kernel_header(file, kernel, line):
         return kernel_hover(kernel)
+    return sections(_why_nothing(file, kernel, line), about_buffer)
+
+
+def _why_nothing(file: AnalysedFile, kernel: PlacedKernel, line: int) -> str | None:
+    """None for host code, which is left to other tools."""
+    compilation, facts = kernel.previewed, kernel.previewed.facts
     launches = [launch.origin.span for launch in facts.kernel.launches] if facts else []
     in_launch = any(span.path == file.path and span.line < line <= file.last_line_of_block(span) for span in launches)
     if not in_launch and (launches or line <= kernel.report.function.name_span.line):
         return None
     if not lower(compilation).generated:
         return prose(f"No preview: {why_no_code(compilation)}")
-    return prose(
-        "This line makes no code of its own: it is settled at compile time, or lies in a branch that is off for the "
-        "current arguments. A `# <typecheck>` comment can choose others."
-    )
+    if branch := _branch_that_is_off(file, facts, line):
+        return prose(
+            f"No code: the branch on line {branch} is off for the current arguments. "
+            "A `# <typecheck>` comment can choose others."
+        )
+    return "This line makes no code of its own: it is worked out at compile time."
+
+
+def _branch_that_is_off(file: AnalysedFile, facts: Facts | None, line: int) -> int | None:
+    """The outermost branch around the line that has kernel statements in its text, and gave none."""
+    made = {
+        span.line
+        for stmt in (statements(facts.kernel.body) if facts else ())
+        for span in places_of(stmt.origin)
+        if span.path == file.path
+    }
+    found, depth = None, indentation(file.line(line)) + 1
+    for number in range(line, 0, -1):
+        text = file.line(number)
+        if is_code(text) and indentation(text) < depth:
+            depth = indentation(text)
+            if _BRANCH.match(text):
+                body = range(number + 1, file.last_line_of_block(Span(file.path, number, 1, number, 1)) + 1)
+                if made.isdisjoint(body) and any(_MAKES_CODE.match(file.line(inner)) for inner in body):
+                    found = number
+    return found
 
 
 def _is_kernel_header(file: AnalysedFile, kernel: PlacedKernel, line: int) -> bool:

@@ -7,7 +7,7 @@ from tile_lsp.server.answers import OUR_BUG, Checked, KernelSummary, Problem, St
 from tile_lsp.server.worker.analysed import AnalysedFile, PlacedKernel
 
 
-def summarise(file: AnalysedFile) -> Checked:
+def summarise(file: AnalysedFile, complete: bool) -> Checked:
     report, settings = file.analysis.report, file.analysis.settings
     excluded = settings.matches(settings.exclude, file.path)
     findings = [found for found in report.findings if found.span.path == file.path and not excluded]
@@ -21,7 +21,7 @@ def summarise(file: AnalysedFile) -> Checked:
         pages=tuple((name, rule(name).page) for name in sorted({found.rule for found in findings})),
         dependencies=tuple(file.analysis.dependencies),
         traces=tuple(crash.trace for crash in report.crashes),
-        complete=file.complete,
+        complete=complete,
     )
 
 
@@ -64,7 +64,7 @@ def _pin(file: AnalysedFile, kernel: PlacedKernel) -> Edit | None:
             column = line.index("<typecheck>") + len("<typecheck>") + 1
             return Edit(Span(file.path, given.span.line, column, given.span.line, column), f" {pairs},")
     # Without `kernel=`, the comment would also give its values to the file's other kernels.
-    others = any(other.report.function.name != function.name for other in file.kernels)
+    others = file.request.kernel or any(other.report.function.name != function.name for other in file.kernels)
     top = function.span.line
     indent = file.line(top)[: function.span.column - 1].removesuffix("@")
     comment = f"{indent}# <typecheck> {f'kernel={function.name}, ' if others else ''}{pairs}\n"
