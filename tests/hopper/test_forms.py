@@ -176,3 +176,25 @@ def test_warps_specialised_by_hand():
     """
     text, _ = checked(facts_of(kernel))
     assert all(word in text for word in ("tma_load_2d", "tma_store_2d", "wgmma.mma_async", "setmaxnreg.dec"))
+
+
+def test_the_producer_does_not_fetch_the_next_tile_over_this_one_s_result():
+    kernel = """
+    @T.prim_func
+    def kernel(A: T.Tensor((192, 128), "float16"), B: T.Tensor((128, 64), "float16"),
+               C: T.Tensor((192, 64), "float16")):
+        with T.Kernel(1, threads=128):
+            for tile in T.serial(3):
+                a = T.alloc_shared((64, 64), "float16")
+                b = T.alloc_shared((64, 64), "float16")
+                out = T.alloc_shared((64, 64), "float16")
+                c = T.alloc_fragment((64, 64), "float32")
+                T.clear(c)
+                for step in T.Pipelined(2, num_stages=2):
+                    T.copy(A[tile * 64, step * 64], a)
+                    T.copy(B[step * 64, 0], b)
+                    T.gemm(a, b, c)
+                T.copy(c, out)
+                T.copy(out, C[tile * 64, 0])
+    """
+    assert "producer warp group" in checked(facts_of(kernel))[1]

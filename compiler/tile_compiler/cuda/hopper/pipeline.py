@@ -92,6 +92,8 @@ class _Specialised:
             memory.temporary(n, count, UINT64, loop.origin, Scope.BARRIER) for n in ("full", "empty")
         )
         self.repeats = any(isinstance(parent, For) for parent in found.contexts[loop].parents)
+        if self.repeats:  # The producer goes on to the next round while the consumers finish this one.
+            memory.pinned.update(self.staged)
         self.turns = None
         """Counts the iterations that fetched, where the loop's variable does not."""
         if self.repeats or pipeline.condition is not TRUE:
