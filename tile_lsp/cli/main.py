@@ -84,4 +84,6 @@ def main(words: Sequence[str] | None = None) -> int:
         return 141
     except Exception:
         complain(crash_report("tile-lint", traceback.format_exc()))
+    finally:
+        gc.freeze()  # The collection at exit would take a quarter of a short run.
     return 2
