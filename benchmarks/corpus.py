@@ -62,7 +62,7 @@ class Survey:
 def files_of(part: Part) -> list[Path]:
     root = part.root()
     paths = [path for folder in part.folders for path in sorted((root / folder).rglob("*.py"))] if root else []
-    return [path for path in paths if not (part.without and part.without in path.as_posix())]
+    return [path for path in paths if path.is_file() and not (part.without and part.without in path.as_posix())]
 
 
 def _status(compilation: Compilation, lowering: bool) -> Lowered:

@@ -78,6 +78,8 @@ def _quietly(m: Machine, line: Statement, function: Function | None, arguments: 
     with m.aside(Frame(m.root.scope, line)), m.budget(MAX_HOST_STEPS):
         try:
             if function:
+                # Only pytest is sure to call a function with no more than its defaults.
+                m.frame.uncertain = bool(function.parameters) and not function.name.startswith("test")
                 m.call(function, (), arguments)
             else:
                 m.frame.scope = m.root.scope.frozen(frozenset())

@@ -13,6 +13,7 @@ from tile_compiler.evaluate.precedents import PRECEDENT, precedents
 from tile_compiler.evaluate.scopes import Function, Module, Scope
 from tile_compiler.evaluate.values import Unknown
 from tile_compiler.ir.expr import Var
+from tile_compiler.syntax.tree import Statement
 
 T = TypeVar("T")
 
@@ -48,7 +49,7 @@ _results: OrderedDict[object, _Result] = OrderedDict()
 def fingerprint(value: object) -> object:
     """Equal for values that no evaluation could tell apart, though they were made for different versions of a file.
 
-    A function is its statement, which is a new object whenever its text or its line changes. What it reads from
+    A function is its statement, which is a new object whenever its text changes, and its line. What it reads from
     its module is not included: `remembered` sees those reads as they happen.
     """
     found: list[object] = []
@@ -77,6 +78,8 @@ def fingerprint(value: object) -> object:
             pending += (item.values, item.taints, item.parent) if item.parent else (item.module,)
         elif kind is Module:
             found.append(item.tree.path)
+        elif kind is Statement:
+            found += (item, item.line)
         elif kind is Var:
             found += (item.name, item.dtype, item.lo, item.hi, item.factor)
         else:

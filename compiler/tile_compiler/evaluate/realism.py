@@ -19,6 +19,7 @@ from tile_compiler.targets import MAX_THREADS, WARP
 
 _ELEMENTS_PER_THREAD = 128
 """In one fragment."""
+_SMALLEST_USUAL = 16
 _TILE = re.compile(r"block|blk|tile|^b_?[a-zA-Z]$")
 
 
@@ -64,11 +65,12 @@ def _of_launch(launch: Launch, shared_limit: int) -> Iterator[Misfit]:
             elif stmt.buffer.scope is Scope.SHARED:
                 shared, sharing = shared + stmt.buffer.dtype.bytes_for(count), sharing | names
         elif isinstance(stmt, Gemm):
-            yield from _growing(names, stmt.m, 16)
+            yield from _growing(names, stmt.m, 64 if stmt.kind == "wgmma_gemm" else 16)
             yield from _growing(names, stmt.n, 8)
             yield from _growing(names, stmt.k, max(1, 256 // stmt.a.buffer.dtype.bits))
-            if not (stmt.m % 16 or stmt.n % 8) and threads <= 4 * WARP:
-                yield from _growing(names, stmt.m // 16 * (stmt.n // 8), max(1, threads // WARP))
+            if not (stmt.m % 16 or stmt.n % 8):
+                # A larger block may give the product to one group of four warps.
+                yield from _growing(names, stmt.m // 16 * (stmt.n // 8), min(4, max(1, threads // WARP)))
     yield from _shrinking(sharing, shared, shared_limit)
 
 
@@ -79,7 +81,8 @@ def rescaled(misfit: Misfit, values: Mapping[str, object]) -> list[tuple[str, in
         sizes.sort(key=lambda pair: (not _TILE.search(pair[0]), -pair[1]))
         # Failing the whole step, part of it.
         steps = dict.fromkeys((misfit.factor, 0.5))
-        return [(name, int(value * step)) for step in steps for name, value in sizes if value * step >= 1]
+        shrunk = [(name, int(value * step)) for step in steps for name, value in sizes if value * step >= 1]
+        return sorted(shrunk, key=lambda pair: pair[1] < _SMALLEST_USUAL)
     sizes.sort(key=lambda pair: pair[1])
     grown = [(name, int(value * misfit.factor)) for name, value in sizes]
     # A size may also be a quotient, as a group is of the query heads by the key heads.

@@ -32,6 +32,8 @@ class Specialisation(NamedTuple):
     """The traceback, if our own code failed on it."""
     configs_total: int = 0
     """How many configs the autotuner has, checked or not."""
+    returned: bool = True
+    """False if the factory returns other kernels for the arguments that were given or found, and never this one."""
 
 
 class KernelFunction(NamedTuple):

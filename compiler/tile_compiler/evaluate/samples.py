@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from tile_compiler.evaluate.host.torch import DTYPES
 from tile_compiler.evaluate.values import DTypeName, TorchDType
-from tile_compiler.ir.dtypes import dtype, parse_dtype
+from tile_compiler.ir.dtypes import INT32, dtype, parse_dtype
+from tile_compiler.ir.expr import Var
 from tile_compiler.syntax.lines import STRING
 
 
@@ -94,7 +95,10 @@ def uses(name: str, after: str, text: str) -> list[str]:
 
 
 def tests_for_none(name: str, text: str) -> bool:
+    """Whether None is a value that the code provides for, and does not merely refuse."""
     word = re.escape(name)
+    if re.search(rf"^assert {word} is not None(?:,|$)|^if {word} is None:\s*raise\b", text, re.M):
+        return False
     return bool(re.search(rf"\b{word}\s+(?:is|or)\b|\b(?:if|not|and)\s+{word}\b", text))
 
 
@@ -124,6 +128,12 @@ def _tuple_length(name: str, annotation: str, text: str) -> int | None:
     return 2 if re.search(r"\b(shape|sizes)$", _words(name)) else None
 
 
+def _strided_rank(name: str, text: str) -> int | None:
+    """The rank of a tensor that has this as its strides."""
+    found = re.search(rf"StridedTensor[(\[]\s*[(\[]([^()\[\]]*)[)\]]\s*,[^()\[\]]*?\b{re.escape(name)}\s*[,)\]]", text)
+    return len(found[1].strip(", ").split(",")) if found and "stride" in name.lower() else None
+
+
 def guess(name: str, annotation: str, text: str) -> Guess:
     """`text` is the source that uses the name."""
     words = _words(name)
@@ -140,6 +150,10 @@ def guess(name: str, annotation: str, text: str) -> Guess:
             return Guess(("auto",))
         if kind == "str":
             return Guess(("float16",), recognised=False)
+        if rank := _strided_rank(name, text):
+            return Guess(((*(Var(f"{name.rpartition('.')[2]}_{axis}", INT32) for axis in range(rank - 1)), 1),))
+        if re.search(rf"\b{re.escape(name)}\s*:\s*\w+\.\w*(?:Tensor|Buffer)\b", text) and not kind:
+            text = ""  # A tensor of the kernel has the same name, and the uses are the tensor's.
         if length := _tuple_length(name, kind, text):
             tile = re.search(r"\b(block|tile)\b", words)
             return Guess(tuple((size,) * length for size in ((128, 64, 32, 1) if tile else (256, 128, 64, 16))))
@@ -184,8 +198,11 @@ def alternatives(value: object, test: str) -> list[object]:
         widths = [DTypeName(dtype(name)) for name in _FLOATS] if isinstance(value, DTypeName) else []
         return [other for other in strings or widths if other != value] or [other for other in widths if other != value]
     if isinstance(value, int):
+        ragged = [value + 8] if "%" in test or "align" in test else []
         near = [other + step for other in spelt if isinstance(other, int) for step in (0, other or 1)]
-        return [other for other in dict.fromkeys([*near, value * 2, value // 2]) if other != value and other >= 0]
+        return [
+            other for other in dict.fromkeys([*ragged, *near, value * 2, value // 2]) if other != value and other >= 0
+        ]
     return []
 
 

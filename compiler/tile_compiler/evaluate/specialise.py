@@ -34,16 +34,16 @@ class _Collection:
         missing = self.with_fewer_than(1)
         return [line for line in missing if line in self.entry.certain or len(missing) == len(self.found)]
 
-    def add(self, outcome: Outcome) -> None:
+    def add(self, outcome: Outcome, *, returned: bool = True) -> None:
         self.decided.update(outcome.run.decisions)
         self.failures += [outcome.failure] if outcome.failure else []
         for line, each in outcome.built:
             key = each.target, tuple((name, given.value) for name, given in each.arguments.items())
-            self.found[line].setdefault(key, each)
+            self.found[line].setdefault(key, each._replace(returned=returned))
 
     def request(self, request: Request, wanted: Sequence[Statement], *, unreturned: bool = False) -> Outcome:
         outcome = evaluate(self.m, self.entry, request, wanted, unreturned=unreturned)
-        self.add(outcome)
+        self.add(outcome, returned=not unreturned)
         return outcome
 
     def sweep(self, first: Outcome) -> None:
@@ -78,7 +78,7 @@ class _Collection:
                 ]
                 if not outcome.failure and not self.decided.issuperset(outcome.run.decisions) and (built or to_reach):
                     pending.append(outcome.run)
-                    self.add(outcome._replace(built=built))
+                    self.add(outcome._replace(built=built), returned=not to_reach)
 
     def functions(self) -> Iterator[KernelFunction]:
         entry = self.entry
@@ -94,7 +94,8 @@ class _Collection:
             never = self.m.undecorated.get(line) or Refusal(
                 "no arguments that we tried make the code define this kernel"
             )
-            each = each or self.failures[:1] or [Specialisation(None, {}, self.m.target, obstacle=never)]
+            unreached = Specialisation(None, {}, self.m.target, obstacle=never, returned=not any(self.found.values()))
+            each = each or self.failures[:1] or [unreached]
             yield KernelFunction(entry.line.name, line.name_span, entry.line.whole_span, tuple(each))
 
 

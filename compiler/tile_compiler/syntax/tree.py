@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
 from typing import NamedTuple
@@ -45,7 +46,7 @@ class Statement:
 
     @cached_property
     def notes(self) -> dict[object, object]:
-        """For what others work out from its text alone."""
+        """For what others work out from its text alone. Its line may change."""
         return {}
 
     @cached_property
@@ -143,10 +144,21 @@ class Piece:
 
     def __init__(self, path: str, text: str, line: int) -> None:
         lines, comments = logical_lines(text, line)
+        self.line = line
         self.comments = [(Span(path, at, column, at, column + len(words)), words) for at, column, words in comments]
         self.body: list[Statement] = []
         self._misplaced: list[tuple[Statement, str]] = []
         self._nest(path, lines)
+
+    def move_to(self, line: int) -> None:
+        """Follows an edit above it, keeping all that was worked out from its text."""
+        lines, self.line = line - self.line, line
+        if lines:
+            for statement in walk(self.body):
+                statement.line += lines
+            self.comments = [(_moved(span, lines), words) for span, words in self.comments]
+            if vars(self).get("problems"):
+                del self.problems
 
     def _nest(self, path: str, lines: list[LogicalLine]) -> None:
         levels: list[tuple[int, list[Statement], str]] = [(0, self.body, "")]
@@ -220,6 +232,10 @@ class Piece:
         return sorted(found.values())
 
 
+def _moved(span: Span, lines: int) -> Span:
+    return Span(span.path, span.line + lines, span.column, span.end_line + lines, span.end_column)
+
+
 def _opens_block(statement: Statement) -> bool:
     return statement.keyword not in ("", "@") and statement.text.endswith(":")
 
@@ -232,9 +248,12 @@ class Tree:
         self.too_large = len(text) > MAX_FILE_BYTES
         earlier, current = _latest_pieces(path), {}
         text = "" if self.too_large else text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+        copies: Counter[str] = Counter()
         for part in pieces(text):
-            key = part, self.lines + 1
-            current[key] = earlier.get(key) or Piece(path, *key)
+            copies[part] += 1
+            key = part, copies[part]
+            piece = current[key] = earlier.get(key) or Piece(path, part, self.lines + 1)
+            piece.move_to(self.lines + 1)
             self.lines += part.count("\n")
         earlier.clear()
         earlier.update(current)
@@ -261,5 +280,5 @@ class Tree:
 
 @lru_cache(maxsize=256)
 def _latest_pieces(path: str) -> dict[tuple[str, int], Piece]:
-    """By text and first line. Keeping only a file's latest version bounds the memory of a long session."""
+    """By text, and which copy of it. Keeping only the latest version bounds the memory of a long session."""
     return {}
