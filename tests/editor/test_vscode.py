@@ -29,6 +29,8 @@ SETTINGS = {
     "editor.parameterHints.enabled": False,
     "editor.occurrencesHighlight": "off",
     "editor.fontSize": 13,
+    "editor.scrollBeyondLastLine": False,
+    "workbench.editor.useModal": "off",
     "breadcrumbs.enabled": False,
     "security.workspace.trust.startupPrompt": "never",
     "tileLint.device": "cpu",

@@ -2,11 +2,13 @@
 
 import re
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from tile_compiler.dialects.library import LIBRARY
 from tile_compiler.dialects.reference import Help, names
 from tile_compiler.syntax.lines import STRING
+from tile_compiler.targets import Family
 
 _IMPORT = re.compile(
     r"^[ \t]*(?:import[ \t]+([^#\r\n;]+)|from[ \t]+(tilelang[\w.]*)[ \t]+import[ \t]+(?:\(([^)]*)\)|([^#\r\n;]+)))",
@@ -29,6 +31,7 @@ class Entry(NamedTuple):
 
 class Api:
     def __init__(self, text: str) -> None:
+        self._text = text
         self._modules: dict[str, str] = {}
         """What each imported name stands for."""
         for plain, origin, bracketed, listed in _IMPORT.findall(text) if "tilelang" in text else ():
@@ -37,7 +40,10 @@ class Api:
                     self._modules[alias or name] = f"{origin}.{name}"
                 elif name.partition(".")[0] == "tilelang":
                     self._modules[alias or "tilelang"] = name if alias else "tilelang"
-        self._family = LIBRARY.default_target(text if self._modules else "").family
+
+    @cached_property
+    def _family(self) -> Family:
+        return LIBRARY.default_target(self._text).family
 
     def __bool__(self) -> bool:
         return bool(self._modules)

@@ -65,11 +65,12 @@ class Server(LanguageServer):
     def _scratch(self) -> Path:
         return Path(self.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="tile-lsp-")))
 
-    def scratch_file(self, name: str, text: str) -> str:
+    def scratch_file(self, name: str, text: str, *, constant: bool = False) -> str:
         """The URI of a file that lasts as long as the server, for the client to open."""
-        self._scratch.mkdir(mode=0o700, exist_ok=True)  # Some systems sweep old temporary files.
         path = self._scratch / quote(name, safe="")
-        path.write_text(text, encoding="utf-8", errors="replace")
+        if not (constant and path.exists()):
+            self._scratch.mkdir(mode=0o700, exist_ok=True)  # Some systems sweep old temporary files.
+            path.write_text(text, encoding="utf-8", errors="replace")
         return path.as_uri()
 
     def document(self, uri: str, text: str, version: int | None) -> Document:

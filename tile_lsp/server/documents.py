@@ -34,9 +34,12 @@ class Document:
         """Without its end, and empty past the end of the file."""
         return self.lines[number - 1].rstrip("\r\n") if 0 < number <= len(self.lines) else ""
 
+    def _units(self, text: str) -> int:
+        return len(text) if text.isascii() else self._codec.client_num_units(text)
+
     def locate(self, position: types.Position) -> tuple[int, int]:
         """The compiler's line and column."""
-        ends = list(accumulate(map(self._codec.client_num_units, self.line(position.line + 1))))
+        ends = list(accumulate(map(self._units, self.line(position.line + 1))))
         return position.line + 1, bisect_right(ends, position.character) + 1
 
     def text_before(self, position: types.Position) -> str:
@@ -44,7 +47,7 @@ class Document:
         return "".join(self.lines[: line - 1]) + self.line(line)[: column - 1]
 
     def position(self, line: int, column: int) -> types.Position:
-        return types.Position(line=line - 1, character=self._codec.client_num_units(self.line(line)[: column - 1]))
+        return types.Position(line=line - 1, character=self._units(self.line(line)[: column - 1]))
 
     def range(self, span: Span) -> types.Range:
         return types.Range(

@@ -4,14 +4,15 @@ import glob
 import os
 import re
 import sys
-from collections.abc import Iterator, Mapping
 from functools import cache
-from typing import Any
+from itertools import chain
 
 from tile_compiler.releases import KNOWN, LATEST, Release
-from tile_lsp.workspace.modules import text_at
+from tile_lsp.workspace.modules import ancestors, text_at
 
 _REQUIREMENT = re.compile(r"\s*tilelang\s*(?:\[[^\]]*\])?\s*(?:([<>=!~][^;#]*)|$|[;#])", re.IGNORECASE)
+_PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "requirements.txt")
+_NOT_REQUIREMENTS = re.compile(r"^\s*(?:#.*|name\s*=.*|keywords\s*=\s*\[[^\]]*)", re.M)
 
 
 def parse_release(text: str) -> Release | None:
@@ -28,24 +29,31 @@ def installed_release() -> Release | None:
     return None
 
 
-def requirements_file(root: str) -> str:
-    return os.path.join(root, "requirements.txt")
+def _requirement_files(folder: str) -> list[str]:
+    listed = (glob.glob(pattern, root_dir=folder) for pattern in ("requirements?*.txt", "requirements/*.txt"))
+    return [os.path.join(folder, name) for name in (*_PROJECT_FILES, *sorted(chain(*listed)))]
 
 
-def _requirements(pyproject: Mapping[str, Any], root: str) -> Iterator[str]:
-    pending = [pyproject.get("project"), pyproject.get("dependency-groups")]
-    while pending:
-        value = pending.pop()
-        if isinstance(value, dict):
-            pending += [inner for key, inner in value.items() if key not in ("keywords", "name")]
-        elif isinstance(value, list):
-            yield from (item for item in value if isinstance(item, str))
-    yield from (text_at(requirements_file(root)) or "").splitlines()
+def _requirements(path: str) -> list[str]:
+    """The version specifiers on tilelang in a file: whole lines, or in Python and TOML whole strings."""
+    text = _NOT_REQUIREMENTS.sub("", text_at(path) or "")
+    parts = re.findall(r"""["']([^"'\n]*)""", text) if path.endswith((".py", ".toml")) else text.splitlines()
+    return [match[1] or "" for part in parts if (match := _REQUIREMENT.match(part))]
 
 
-def oldest_admitted(pyproject: Mapping[str, Any], root: str) -> Release:
-    """The oldest release that the project's requirement on tilelang admits."""
-    wanted = [match[1] or "" for line in _requirements(pyproject, root) if (match := _REQUIREMENT.match(line))]
+def oldest_admitted(directory: str) -> tuple[Release, tuple[str, ...]]:
+    """The oldest release that the repository's nearest requirement on tilelang admits, and the files consulted."""
+    consulted: list[str] = []
+    for folder in ancestors(directory):
+        consulted += (paths := _requirement_files(folder))
+        wanted = [specifier for path in paths for specifier in _requirements(path)]
+        if wanted or os.path.exists(os.path.join(folder, ".git")):
+            break
+    # A bare `tilelang` beside a versioned one, such as an extra's, does not loosen it.
+    return _oldest([*filter(None, wanted)] or wanted), tuple(consulted)
+
+
+def _oldest(wanted: list[str]) -> Release:
     if not wanted:
         return LATEST
     from packaging.specifiers import InvalidSpecifier, SpecifierSet

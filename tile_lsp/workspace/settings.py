@@ -13,7 +13,7 @@ from tile_compiler.spelling import did_you_mean
 from tile_compiler.targets import TARGETS, Target
 from tile_lsp.workspace.files import InputError, read
 from tile_lsp.workspace.modules import ancestors
-from tile_lsp.workspace.release import installed_release, oldest_admitted, parse_release, requirements_file
+from tile_lsp.workspace.release import installed_release, oldest_admitted, parse_release
 
 KEYS = (
     "select",
@@ -72,9 +72,17 @@ def target_named(name: str) -> Target:
 
 
 def load_settings(directory: str) -> Settings:
+    settings, release = _nearest_settings(directory)
+    if release := release or installed_release():
+        return settings._replace(release=release, oldest_release=release)
+    oldest, consulted = oldest_admitted(directory)
+    return settings._replace(oldest_release=oldest, files=(*settings.files, *consulted))
+
+
+def _nearest_settings(directory: str) -> tuple[Settings, Release | None]:
     """From the nearest `pyproject.toml` that has our section, as Ruff does; else the nearest gives only the root."""
     consulted = []
-    nearest: tuple[str, dict[str, Any]] | None = None
+    nearest = None
     for folder in ancestors(directory):
         consulted.append(path := os.path.join(folder, "pyproject.toml"))
         if not os.path.isfile(path):
@@ -86,17 +94,14 @@ def load_settings(directory: str) -> Settings:
             if "tile-lint" in text:
                 raise InputError(f"{path}: {error}") from None
             continue
-        nearest = nearest or (folder, document)
+        nearest = nearest or folder
         tools = document.get("tool")
         if isinstance(tools, dict) and (section := tools.get("tile-lint")) is not None:
             try:
-                return _settings(section, folder, document, consulted)
+                return _settings(section, folder, consulted)
             except InputError as error:
                 raise InputError(f"{path}: in [tool.tile-lint], {error}") from None
-    if nearest:
-        return _settings({}, *nearest, consulted)
-    release = installed_release() or LATEST
-    return Settings(files=tuple(consulted), release=release, oldest_release=release)
+    return _settings({}, nearest, consulted) if nearest else (Settings(files=tuple(consulted)), None)
 
 
 def _strings(key: str, value: object) -> tuple[str, ...]:
@@ -111,7 +116,7 @@ def _table(key: str, value: object) -> dict[str, Any]:
     return value
 
 
-def _settings(value: object, root: str, document: Mapping[str, Any], consulted: list[str]) -> Settings:
+def _settings(value: object, root: str, consulted: list[str]) -> tuple[Settings, Release | None]:
     section = _table("tool.tile-lint", value)
     for key in section.keys() - KEYS:
         raise InputError(f"there is no setting `{key}`.{did_you_mean(key, KEYS) or ' Settings: ' + ', '.join(KEYS)}")
@@ -122,15 +127,15 @@ def _settings(value: object, root: str, document: Mapping[str, Any], consulted: 
             raise InputError(f'the severity of `{name}` must be "error", "warning" or "hint"')
         severity |= dict.fromkeys(rules_named([name]), level)
 
-    release = installed_release()
+    release = None
     if "tilelang-version" in section and not (release := parse_release(str(section["tilelang-version"]))):
         raise InputError('`tilelang-version` must be a release, such as "0.1.12"')
 
     ignores = _table("per-file-ignores", section.get("per-file-ignores", {}))
     roots = _strings("src", section.get("src", [".", "src"]))
-    return Settings(
+    settings = Settings(
         root=root,
-        files=(*consulted, requirements_file(root)),
+        files=tuple(consulted),
         select=rules_named(_strings("select", section["select"])) if "select" in section else None,
         ignore=rules_named(_strings("ignore", section.get("ignore", []))),
         severity=severity,
@@ -139,6 +144,5 @@ def _settings(value: object, root: str, document: Mapping[str, Any], consulted: 
         target=target_named(str(section["target"])) if "target" in section else None,
         src=tuple(os.path.normpath(os.path.join(root, folder)) for folder in roots),
         arguments={name: repr(given) for name, given in _table("arguments", section.get("arguments", {})).items()},
-        release=release or LATEST,
-        oldest_release=release or oldest_admitted(document, root),
     )
+    return settings, release

@@ -47,13 +47,13 @@ class Editor {
   }
 
   async pick(keys: string, text: string, label = text): Promise<void> {
-    const row = this.page.locator(".quick-input-list:visible").getByText(label, { exact: true });
+    const row = this.page.locator(".quick-input-list .monaco-list-row.focused:visible", { hasText: label });
     await until(row, async () => {
       await this.page.keyboard.press("Escape");
       await this.page.keyboard.press(keys);
       await this.page.locator(".quick-input-box input").fill(text, { timeout: ATTEMPT });
     });
-    await row.first().click();
+    await this.page.keyboard.press("Enter");
   }
 
   command(title: string): Promise<void> {
@@ -143,7 +143,7 @@ async function trust(editor: Editor): Promise<void> {
   await editor.command("Workspaces: Manage Workspace Trust");
   await page.locator(".workspace-trust-editor .monaco-button", { hasText: /^Trust/ }).first().click();
   await page.locator(".workspace-trust-editor", { hasText: "You trust this folder" }).waitFor();
-  await editor.command("View: Close Editor");
+  await page.locator(".tab", { hasText: "Workspace Trust" }).click({ button: "middle" });
   await editor.lens("Run on device").waitFor();
 }
 
@@ -181,7 +181,7 @@ async function session(editor: Editor): Promise<void> {
   await editor.shoot("layout");
   await runTwice(editor);
 
-  await editor.command("View: Close Editors in Other Groups");
+  await editor.goTo("T.gemm");
   await editor.pick("Control+p", "npu_add.py");
   await editor.hover("T.copy(X[start], left)", 3, /AscendC for ascend-a2[^]*DataCopy/);
   await editor.shoot("ascend");

@@ -44,7 +44,7 @@ def publish(ls: Server, revision: Revision, checked: Checked) -> None:
 
 def rule_links(ls: Server, checked: Checked) -> dict[str, str]:
     """Local files, so that the link needs no network and matches the installed version."""
-    return {name: ls.scratch_file(f"{name}.md", f"# {name}\n\n{page}") for name, page in checked.pages}
+    return {name: ls.scratch_file(f"{name}.md", f"# {name}\n\n{page}", constant=True) for name, page in checked.pages}
 
 
 def diagnostic(ls: Server, document: Document, problem: Problem, links: Mapping[str, str]) -> types.Diagnostic:

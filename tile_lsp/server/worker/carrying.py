@@ -5,14 +5,13 @@ complete check, so that a key costs the same in a long file as in a short one.
 """
 
 import re
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import NamedTuple
 
+from tile_compiler.findings import Edit, Related
 from tile_compiler.source import Span, split_lines
-from tile_lsp.server.answers import Checked, Problem
+from tile_lsp.server.answers import Checked, KernelSummary, Problem
 from tile_lsp.server.worker.analysed import is_code
 from tile_lsp.workspace.edits import shared_ends
-
-T = TypeVar("T")
 
 _NAMES_A_LINE = re.compile(r"\blines? \d")
 _LEADING_LINE = re.compile(r"(?<=^line )\d+")
@@ -50,7 +49,8 @@ def edit_within_kernel(last: Snapshot, text: str) -> KernelEdit | None:
         return None
     word = re.compile(rf"\b{re.escape(name)}\b")
     for other in (kernel.span for kernel in kernels if kernel.name != name):
-        if span.line <= other.line <= span.end_line or word.search("".join(before[other.line - 1 : other.end_line])):
+        code = "".join(before[other.line - 1 : other.end_line])
+        if span.line <= other.line <= span.end_line or (name in code and word.search(code)):
             return None
     added = len(after) - len(before)
     ends = range(max(span.end_line + added, len(after) - tail), span.line - 1, -1)
@@ -68,26 +68,29 @@ def carry_over(earlier: Checked, edit: KernelEdit, fresh: Checked) -> Checked | 
         places = (problem.span, *(each.span for each in (*problem.related, *edits)))
         return any(at.path == span.path and at.line <= span.end_line and span.line <= at.end_line for at in places)
 
-    def moved(value: T) -> T:
-        if isinstance(value, Span) and value.path == span.path and value.line > span.end_line:
-            return cast(T, value._replace(line=value.line + edit.added, end_line=value.end_line + edit.added))
-        if isinstance(value, tuple):
-            return cast(T, cast(Any, getattr(value, "_make", tuple))(map(moved, value)))
-        return value
+    def moved(at: Span) -> Span:
+        below = at.path == span.path and at.line > span.end_line
+        return Span(at.path, at.line + edit.added, at.column, at.end_line + edit.added, at.end_column) if below else at
+
+    def moved_problem(problem: Problem) -> Problem:
+        related = tuple(Related(moved(at), message) for at, message in problem.related)
+        fix = problem.fix and problem.fix._replace(edits=tuple(Edit(moved(at), new) for at, new in problem.fix.edits))
+        return problem._replace(span=moved(problem.span), related=related, fix=fix)
+
+    def moved_kernel(kernel: KernelSummary) -> KernelSummary:
+        reason = kernel.reason and _LEADING_LINE.sub(renumbered, kernel.reason)
+        pin = kernel.pin and Edit(moved(kernel.pin.span), kernel.pin.text)
+        return kernel._replace(name_span=moved(kernel.name_span), span=moved(kernel.span), reason=reason, pin=pin)
 
     def renumbered(line: re.Match[str]) -> str:
         return str(int(line[0]) + edit.added * (int(line[0]) > span.end_line))
 
     known = {(problem.span, problem.code) for problem in fresh.problems}
-    others = [moved(each) for each in earlier.problems if each.code != "syntax-error" and not is_own(each)]
+    others = [moved_problem(each) for each in earlier.problems if each.code != "syntax-error" and not is_own(each)]
     others = [each for each in others if (each.span, each.code) not in known]
     if edit.added and any(_NAMES_A_LINE.search(each.message) for each in others):
         return None
-    kernels = [
-        moved(kernel)._replace(reason=kernel.reason and _LEADING_LINE.sub(renumbered, kernel.reason))
-        for kernel in earlier.kernels
-        if kernel.name != edit.function
-    ]
+    kernels = [moved_kernel(kernel) for kernel in earlier.kernels if kernel.name != edit.function]
     problems = sorted((*fresh.problems, *others), key=lambda problem: (problem.span, problem.code))
     codes = {problem.code for problem in problems}
     return fresh._replace(
