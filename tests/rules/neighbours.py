@@ -53,5 +53,6 @@ def assert_neighbours(rule, text, output=False, **options):
     if _CHOICE.search(text):
         (found,) = assert_marks(kernel(wrong(text, rule), output), **options)
         assert found.severity != "hint", found.message
+        assert not found.message[0].islower() and found.message[-1] in ".?)", "a message is whole sentences"
         return found
     return None

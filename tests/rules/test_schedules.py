@@ -46,4 +46,4 @@ def test_roles_that_wait_for_each_other_hang():
         .replace('"store"]})', '"store", T.WSSync.producer_acquire("back"), T.WSSync.producer_commit("back")]})')
         .replace("roles = ", 'back = T.WSSync.consumer_wait("back"), T.WSSync.consumer_release("back"); roles = ')
     )
-    assert "the schedule hangs" in assert_neighbours("invalid-schedule", text).message
+    assert "The schedule hangs" in assert_neighbours("invalid-schedule", text).message

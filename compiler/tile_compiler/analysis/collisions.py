@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence, Set
 from typing import NamedTuple
 
+from tile_compiler.analysis.cells import unfold
 from tile_compiler.analysis.dependence import dependence
-from tile_compiler.analysis.proofs import Path, context_of, decidable, path_to
+from tile_compiler.analysis.proofs import SOME, Path, context_of, decidable, path_to
 from tile_compiler.analysis.sites import Site, survey
 from tile_compiler.analysis.solver import Budget, Point, solve
 from tile_compiler.analysis.strides import injective
@@ -14,8 +15,6 @@ from tile_compiler.ir.buffers import Region
 from tile_compiler.ir.expr import Expr, Var, constant, linear, terms_of
 
 _STEPS_PER_SEARCH = 24
-_TRIPS = 2
-"""Nobody writes a loop or a grid of run-time size for it always to have one iteration."""
 
 
 class Rivals(NamedTuple):
@@ -52,7 +51,7 @@ def collisions(facts: Facts, a: Site, b: Site, rivals: Rivals, budget: Budget) -
         return
     if a.buffer.dtype.storage_bits != b.buffer.dtype.storage_bits:
         return
-    here, there = (path_to(facts, context_of(site), _TRIPS) for site in (a, b))
+    here, there = (path_to(facts, context_of(site), SOME) for site in (a, b))
     ours, theirs = _element(facts, a, here), _element(facts, b, there)
     element = ours
     if a.buffer is not b.buffer:
@@ -88,12 +87,11 @@ def _separate(facts: Facts, a: Site, b: Site, rivals: Rivals) -> bool:
     """The common case, without a search: each rival stays within a tile of its own."""
     if a.buffer is not b.buffer:
         return False
-    resolve = facts.of(survey).resolve
     mine, yours = ({loop.var for loop in site.context.loops} for site in (a, b))
     private, others = mine ^ yours, (mine & yours) - rivals.shared
     indices = []
     for x, width, y, height in zip(a.region.starts, a.region.extents, b.region.starts, b.region.extents, strict=True):
-        (tile, lo, hi), (other, least, most) = _split(resolve(x), private), _split(resolve(y), private)
+        (tile, lo, hi), (other, least, most) = _split(unfold(facts, x), private), _split(unfold(facts, y), private)
         if tile == other:
             lo, hi = min(lo, least), max(hi + width.hi, most + height.hi) - 1
             within = Var("within", bounds=(0, hi - lo))
@@ -118,7 +116,7 @@ def _element(facts: Facts, site: Site, path: Path) -> tuple[Expr, ...]:
     """Any element of the region that lies inside the buffer. Adds what that requires to the path."""
     indices = []
     for start, extent, size in zip(site.region.starts, site.region.extents, site.buffer.shape, strict=True):
-        position = facts.of(survey).resolve(start)
+        position = unfold(facts, start)
         searchable = decidable(facts, position)
         if extent.lo > 1:
             within = Var("within", bounds=(0, extent.lo - 1))
@@ -152,9 +150,8 @@ def must_overlap(facts: Facts, a: Region, b: Region, private: Set[Var]) -> bool:
     """The two have an element in common, where each covers all values of the private variables, and no others vary."""
     if a.buffer is not b.buffer:
         return a == a.buffer.whole() and b == b.buffer.whole() and a.buffer.offset is b.buffer.offset
-    resolve = facts.of(survey).resolve
     for x, width, y, height, size in zip(a.starts, a.extents, b.starts, b.extents, a.buffer.shape, strict=True):
-        (tile, lo, hi), (other, least, most) = _split(resolve(x), private), _split(resolve(y), private)
+        (tile, lo, hi), (other, least, most) = _split(unfold(facts, x), private), _split(unfold(facts, y), private)
         if width is size or height is size:
             continue
         if tile != other or not (x.pure and y.pure) or lo >= most + height.lo or least >= hi + width.lo:

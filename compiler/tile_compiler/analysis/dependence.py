@@ -28,6 +28,10 @@ class Dependence:
         """All threads of a block that evaluate it together get the same value."""
         return self._per_thread.isdisjoint(self.of(node))
 
+    def is_plain(self, node: Expr) -> bool:
+        """Nothing in it, such as a shuffle or an external call, can bring in the values of other threads."""
+        return not any(_is_opaque(part) for part in walk(node, skip_pure=True))
+
     def converged(self, context: Context) -> bool:
         """All threads of a block get here together or not at all, so a barrier is safe."""
         return all(self.uniform(guard.condition) for guard in context.guards) and all(
@@ -48,7 +52,7 @@ class Dependence:
                 elif var in self._all:
                     found.add(var)
             for part in walk(node, skip_pure=True):
-                if isinstance(part, Unknown) or (isinstance(part, Call) and not part.functional):
+                if _is_opaque(part):
                     return self._all
                 if isinstance(part, Load) and part.buffer.storage not in seen:
                     seen.add(part.buffer.storage)
@@ -72,6 +76,10 @@ class Dependence:
             else:
                 inputs += [loop.var for loop in context.loops]
         return inputs
+
+
+def _is_opaque(node: Expr) -> bool:
+    return isinstance(node, Unknown) or (isinstance(node, Call) and not node.functional)
 
 
 def dependence(facts: Facts) -> Dependence:

@@ -11,6 +11,7 @@ A proof may forget conditions, but a witness must meet them all. Two kinds canno
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from tile_compiler.analysis.cells import unfold
 from tile_compiler.analysis.dependence import dependence
 from tile_compiler.analysis.sites import Context, Guard, Loop, Site, jump_condition, survey
 from tile_compiler.analysis.solver import Box, Budget, Point, computable, solve
@@ -20,14 +21,10 @@ from tile_compiler.ir.expr import FALSE, TRUE, Binary, Expr, Load, Select, Unkno
 from tile_compiler.ir.statements import Assume, For
 from tile_compiler.source import Origin
 
+SOME = 2
+"""Nobody writes a loop or a grid of run-time size for it always to have one iteration."""
 _BOUNDED = 1 << 16
 """A loop with a run-time extent that stays below this has been capped by its author, with `T.min` or the like."""
-
-
-class Verdict(NamedTuple):
-    proved: bool = False
-    witness: Point | None = None
-    """Values of the loop variables at which the claim is false."""
 
 
 class Path(NamedTuple):
@@ -41,27 +38,23 @@ class Path(NamedTuple):
 
 def known_conditions(facts: Facts, context: Context) -> list[Expr]:
     """What is certainly true here, as far as it can be evaluated."""
-    found = facts.of(survey)
     conditions = [guard.condition for guard in context.guards]
     conditions += [binary("lt", loop.var, loop.extent) for loop in context.loops if loop.extent.lo <= loop.var.hi]
-    return [condition for condition in map(found.resolve, conditions) if computable(condition)]
+    return [known for condition in conditions if computable(known := unfold(facts, condition))]
 
 
 def holds(facts: Facts, context: Context, claim: Expr, budget: Budget | None = None) -> bool:
     """True if the claim is proved wherever the context is reached."""
-    doubt = negate(facts.of(survey).resolve(claim))
+    doubt = negate(unfold(facts, claim))
     return doubt is FALSE or solve([doubt, *known_conditions(facts, context)], budget=budget).impossible
 
 
-def prove(facts: Facts, context: Context, claim: Expr) -> Verdict:
-    witness = find(facts, context, negate(claim))
-    return Verdict(witness is None and holds(facts, context, claim), witness)
-
-
-def find(facts: Facts, context: Context, goal: Expr, budget: Budget | None = None) -> Point | None:
-    """A point that is reached, and at which the goal is true."""
-    goal = facts.of(survey).resolve(goal)
-    if goal is FALSE or not decidable(facts, goal):
+def find(
+    facts: Facts, context: Context, goal: Expr, budget: Budget | None = None, free: frozenset[Var] = frozenset()
+) -> Point | None:
+    """A point that is reached, and at which the goal is true. The `free` variables may take any of their values."""
+    goal = unfold(facts, goal)
+    if goal is FALSE or not decidable(facts, goal, free):
         return None
     if any(isinstance(guard.condition, Unknown) for guard in context.guards):
         return None  # It may be off at compile time.
@@ -74,9 +67,9 @@ def find(facts: Facts, context: Context, goal: Expr, budget: Budget | None = Non
     return solve([goal, *path.conditions], path.box, budget=budget).point
 
 
-def decidable(facts: Facts, node: Expr) -> bool:
-    """It can be evaluated from loop, block and thread variables alone."""
-    return node.vars <= facts.of(survey).loops.keys() and computable(node)
+def decidable(facts: Facts, node: Expr, free: frozenset[Var] = frozenset()) -> bool:
+    """It can be evaluated from loop, block and thread variables alone, and the `free` ones."""
+    return node.vars - free <= facts.of(survey).loops.keys() and computable(node)
 
 
 def linked(variables: frozenset[Var], conditions: list[Expr]) -> frozenset[Var]:
@@ -87,7 +80,7 @@ def linked(variables: frozenset[Var], conditions: list[Expr]) -> frozenset[Var]:
 
 
 def path_to(facts: Facts, context: Context, trips: int = 1) -> Path:
-    """A loop whose extent is known only at run time is taken to make `trips` iterations."""
+    """A loop whose extent is known only at run time is taken to make `trips` iterations, and such a grid two."""
     found = facts.of(survey)
     blocks = context.variables("block")
     path = Path([], {}, [])
@@ -98,10 +91,10 @@ def path_to(facts: Facts, context: Context, trips: int = 1) -> Path:
     for loop in context.loops:
         var = loop.var
         if loop.extent.lo <= var.hi:
-            extent = found.resolve(loop.extent)
+            extent = unfold(facts, loop.extent)
             capped = decidable(facts, extent) or (var.hi < _BOUNDED and checks_a_tile(extent))
             if not capped:
-                path.box[var] = var.lo, min(var.hi, max(trips, extent.lo) - 1)
+                path.box[var] = var.lo, min(var.hi, max(SOME if loop.kind == "block" else trips, extent.lo) - 1)
             if capped or (loop.kind == "block" and extent.vars.isdisjoint(found.lets) and computable(extent)):
                 path.conditions.append(binary("lt", var, extent))
             elif extent.lo < 1:
@@ -109,7 +102,7 @@ def path_to(facts: Facts, context: Context, trips: int = 1) -> Path:
         if found.jumps and loop.kind == "serial":
             _limit_to_unbroken(facts, loop, path)
     for guard in context.guards:
-        condition = found.resolve(guard.condition)
+        condition = unfold(facts, guard.condition)
         assumed = isinstance(guard.stmt, Assume) and condition.vars.isdisjoint(found.lets) and computable(condition)
         usable = assumed or decidable(facts, condition) or checks_a_tile(condition)
         (path.conditions if usable else path.opaque).append(condition)
@@ -118,7 +111,7 @@ def path_to(facts: Facts, context: Context, trips: int = 1) -> Path:
 
 def _limit_to_unbroken(facts: Facts, loop: Loop, path: Path) -> None:
     """Keeps to iterations that no earlier one can have prevented by leaving the loop."""
-    leaves = facts.of(survey).resolve(jump_condition(loop.stmt.blocks()[0], ("break", "return")))
+    leaves = unfold(facts, jump_condition(loop.stmt.blocks()[0], ("break", "return")))
     if leaves is FALSE:
         return
     if isinstance(loop.stmt, For) and decidable(facts, leaves) and _stays_true(leaves, loop.var):

@@ -20,6 +20,7 @@ from tile_compiler.ir.statements import (
     Launch,
     Let,
     Parallel,
+    Section,
     Stmt,
     While,
 )
@@ -27,7 +28,7 @@ from tile_compiler.source import Origin
 
 LoopKind = Literal["block", "thread", "parallel", "serial"]
 
-_MAX_RESOLVED_NODES = 200
+MAX_RESOLVED_NODES = 200
 
 
 class Loop(NamedTuple):
@@ -120,7 +121,7 @@ class Survey:
             match stmt:
                 case Let():
                     self.lets[stmt.var] = stmt
-                    if stmt.value.pure and (value := self.resolve(stmt.value)).size <= _MAX_RESOLVED_NODES:
+                    if stmt.value.pure and (value := self.resolve(stmt.value)).size <= MAX_RESOLVED_NODES:
                         self._values[stmt.var] = value
                 case Allocate():
                     self.allocations[stmt.buffer] = stmt
@@ -201,6 +202,12 @@ def exclusive(found: Survey, a: Stmt, b: Stmt) -> If | None:
             if (found.positions[a] < boundary) != (found.positions[b] < boundary):
                 return parent
     return None
+
+
+def core_of(site: Site) -> str | None:
+    """On Ascend, `cube` or `vector`. The two run side by side, so their order in the kernel means nothing."""
+    kinds = (parent.kind for parent in site.context.parents if isinstance(parent, Section))
+    return next((kind for kind in kinds if kind in ("cube", "vector")), None)
 
 
 def may_write(site: Site) -> bool:

@@ -2,8 +2,11 @@
 
 from math import prod
 
-from tile_compiler.analysis.solver import Box, Point, bounds
-from tile_compiler.ir.arith import substitute, unflatten
+from tile_compiler.analysis.cells import unfold
+from tile_compiler.analysis.sites import Context
+from tile_compiler.analysis.solver import Box, Point, bounds, computable
+from tile_compiler.facts import Facts
+from tile_compiler.ir.arith import all_of, substitute, unflatten
 from tile_compiler.ir.buffers import static
 from tile_compiler.ir.expr import Expr, Var
 from tile_compiler.ir.statements import Launch
@@ -35,6 +38,12 @@ class Threads:
             elif most:
                 pending += [(lo, (lo + hi) // 2), ((lo + hi) // 2 + 1, hi)]
         return found
+
+    def reaching(self, facts: Facts, context: Context) -> int:
+        """At most these threads ever get to the place."""
+        conditions = [unfold(facts, guard.condition) for guard in context.guards]
+        found = self.where(all_of(c for c in conditions if c.vars <= self.variables and computable(c)), {})
+        return self.all if found is None else found
 
 
 def lowest(threads: int) -> int:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from tile_compiler.analysis.collisions import Collision, Rivals, collisions
 from tile_compiler.analysis.proofs import evidence
 from tile_compiler.analysis.provenance import Private, difference, sources
-from tile_compiler.analysis.sites import Site
+from tile_compiler.analysis.sites import Site, core_of
 from tile_compiler.analysis.solver import Budget
 from tile_compiler.facts import Facts
 from tile_compiler.findings import Finding, finding
@@ -79,21 +79,21 @@ class Search(NamedTuple):
         if other.mode == "atomic" or not redundant:
             return True
         if other.stmt is write.stmt and isinstance(write.stmt, Store):
-            return other.region != write.region or _compounds(write.stmt.value, other.part)
-        return other.position <= write.position
+            return other.region != write.region or compounds(write.stmt.value, other.part)
+        return other.position <= write.position and core_of(other) == core_of(write)
 
 
 def _constant(stmt: Stmt) -> Const | None:
     return stmt.value if isinstance(stmt, Store | Fill) and isinstance(stmt.value, Const) else None
 
 
-def _compounds(value: Expr, old: object) -> bool:
+def compounds(value: Expr, old: object) -> bool:
     """Doing it twice differs from doing it once, unlike a maximum or a clamp."""
     arithmetic = isinstance(value, Sum | Cast) or (
-        isinstance(value, Binary) and value.op in ("add", "sub", "mul", "div")
+        isinstance(value, Binary) and value.op in ("add", "sub", "mul", "div", "bitxor")
     )
     return arithmetic and any(
-        operand is old or _compounds(operand, old) for operand in value.operands if operand.size < 50
+        operand is old or compounds(operand, old) for operand in value.operands if operand.size < 50
     )
 
 
@@ -104,18 +104,23 @@ def report(rule: str, race: Race, who: str, advice: str) -> Finding:
     pair = f"{who} `{show_point(first, named)}` and `{show_point(second, named)}`"
     element = f"`{show_element(write.buffer, indices, {loop.var: 0 for loop in write.context.loops} | dict(first))}`"
     if race.is_update:
-        problem = f"{pair} both read and then write {element}, so one can undo the other's update"
+        problem = f"The {pair} both read and then write {element}, so one can undo the other's update"
     elif other.mode == "write":
-        problem = f"{pair} write different values to {element}, and either may be the one that stays"
+        problem = f"The {pair} write different values to {element}, and either may be the one that stays"
     else:
         verb = "reads" if other.mode == "read" else "atomically updates"
-        problem = f"of the {pair}, the first writes {element} and the second {verb} it, in either order"
+        problem = f"Of the {pair}, the first writes {element} and the second {verb} it, in either order"
     loop = next(loop.stmt for loop in write.context.loops if loop.var in race.rivals.racing)
     related = [(loop.origin, f"the {who} come from here")]
     if other.stmt is not write.stmt:
         related.insert(0, (other.origin, "the other access"))
     if race.source and race.source is not write.stmt:
         related.append((race.source.origin, "the values differ because of this"))
+    related += [
+        (each.stmt.origin, "and from here")
+        for each in write.context.loops
+        if each.kind == "parallel" and each.stmt is not loop
+    ]
     return finding(
-        rule, write.origin, f"{problem}; {advice}", related=related, because=evidence(write) + evidence(other)
+        rule, write.origin, f"{problem}. {advice}", related=related, because=evidence(write) + evidence(other)
     )

@@ -98,13 +98,13 @@ def _written_again(body: Body, step: int, load: Site) -> Finding | None:
                 return _report(
                     body,
                     write,
-                    f"{message} into the same version; load into a second buffer",
+                    f"{message} into the same version. Load into a second buffer.",
                     load,
                     "first loaded here",
                 )
             if not _specialises_warps(body.facts):
                 message = f"`{name}` is written after its pipelined load, which TileLang cannot schedule on this target"
-                return _report(body, write, f"{message}; write the result to a second buffer", load, "loaded here")
+                return _report(body, write, f"{message}. Write the result to a second buffer.", load, "loaded here")
     return None
 
 
@@ -117,7 +117,7 @@ def _ahead(body: Body, step: int, load: Site) -> Finding | None:
     if earlier and all(site.mode == "read" for site in earlier) and body.overlap(earlier[0], load):
         message = (
             f"`{name}` is refilled for the next iteration by hand, but the pipeline already runs this copy ahead, "
-            "so its readers get the wrong tile; load first and then read, or use `T.serial`"
+            "so its readers get the wrong tile. Load first and then read, or use `T.serial`."
         )
         return _report(body, load, message, earlier[0], "read here, before the copy")
     if not body.touching(load, slice(step + 1, None), "read"):
@@ -130,8 +130,8 @@ def _ahead(body: Body, step: int, load: Site) -> Finding | None:
         ):
             if write.context.guards == source.context.guards:
                 message = (
-                    f"this copy reads what the previous iteration stores in `{source.buffer.name}`, but the pipeline "
-                    "runs it before that store; use `T.serial`, or keep the value on chip"
+                    f"This copy reads what the previous iteration stores in `{source.buffer.name}`, but the pipeline "
+                    "runs it before that store. Use `T.serial`, or keep the value on chip."
                 )
                 return _report(body, source, message, write, "stored here")
     return _read_afterwards(body, load)
@@ -149,11 +149,14 @@ def _read_afterwards(body: Body, load: Site) -> Finding | None:
         or not body.overlap(load, after)
     ):
         return None
+    # The automatic scheduler, which settings that we have not seen may turn on, does find the last version.
+    if body.facts.kernel.pass_configs.get("unknown"):
+        return None
     if exclusive(found, loop, after.stmt) or load.context.guards != found.contexts[loop].guards:
         return None
     message = (
-        f"the pipeline keeps {loop.stages} versions of `{load.buffer.name}`, so after the loop it is not the last "
-        "tile; copy the tile again, or use `T.serial`"
+        f"The pipeline keeps {loop.stages} versions of `{load.buffer.name}`, so after the loop it is not the last "
+        "tile. Copy the tile again, or use `T.serial`."
     )
     return finding(
         "pipeline-hazard", after.origin, message, related=[(load.origin, "loaded here")], because=evidence(load)
@@ -172,20 +175,20 @@ def _schedule_hazards(body: Body) -> Iterator[Finding]:
         return
     if len(order) != len(stage) or not len(steps) <= len(order) <= len(loop.body):
         message = f"`order` has {len(order)} entries and `stage` has {len(stage)}, but the loop has {len(steps)}"
-        yield finding("pipeline-hazard", loop.origin, f"{message} statements to schedule; give each one entry in both")
+        yield finding("pipeline-hazard", loop.origin, f"{message} statements to schedule. Give each one entry in both.")
         return
     if len(order) != len(steps):
         return
     if len(set(order)) < len(order):
-        yield finding("pipeline-hazard", loop.origin, "`order` gives two statements one place; number them all apart")
+        yield finding("pipeline-hazard", loop.origin, "`order` gives two statements one place. Number them all apart.")
         return
     when = dict(zip(steps, zip(stage, order, strict=True), strict=True))
     for first, second in itertools.combinations(steps, 2):
         for write in body.sites[first] if when[second] < when[first] else ():
             for read in body.touching(write, slice(second, second + 1), "read") if write.mode == "write" else ():
                 message = (
-                    f"this reads `{read.buffer.name}` in stage {when[second][0]} at place {when[second][1]}, before it "
-                    f"is written in stage {when[first][0]} at place {when[first][1]}; correct `order` or `stage`"
+                    f"This reads `{read.buffer.name}` in stage {when[second][0]} at place {when[second][1]}, before it "
+                    f"is written in stage {when[first][0]} at place {when[first][1]}. Correct `order` or `stage`."
                 )
                 yield _report(body, read, message, write, "written here")
                 return

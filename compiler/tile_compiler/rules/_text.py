@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Iterable
 
+from tile_compiler.analysis.sites import Site
 from tile_compiler.analysis.solver import Point, fixed
 from tile_compiler.facts import Facts
 from tile_compiler.ir.buffers import Buffer
@@ -22,10 +23,17 @@ def show_element(buffer: Buffer, indices: Iterable[Expr], point: Point) -> str:
     return f"{buffer.name}[{show_all(fixed(index, point) for index in indices)}]"
 
 
+def _trees(facts: Facts) -> dict[str, Tree]:
+    return {}
+
+
 def statements_around(facts: Facts, span: Span) -> list[Statement]:
     """The line in which the span starts, after the headers around it."""
     found: list[Statement] = []
-    block = Tree(span.path, "".join(facts.lines(span.path))).body
+    trees = facts.of(_trees)
+    if span.path not in trees:
+        trees[span.path] = Tree(span.path, "".join(facts.lines(span.path)))
+    block = trees[span.path].body
     while earlier := [line for head in block for line in (head, *head.clauses) if line.line <= span.line]:
         found.append(earlier[-1])
         block = earlier[-1].body
@@ -39,6 +47,17 @@ def call_at(facts: Facts, origin: Origin) -> tuple[Statement, ast.Call] | None:
             if isinstance(node, ast.Call) and origin.span.contains(*line.span(node)[1:3]):
                 return line, node
     return None
+
+
+def written_indices(facts: Facts, site: Site) -> list[tuple[Statement, ast.expr]]:
+    """The indices as the user wrote them, if the operand is a subscript."""
+    for line in statements_around(facts, site.origin.span)[-1:]:
+        for node in (node for root in line.nodes for node in ast.walk(root)):
+            if isinstance(node, ast.Subscript) and line.span(node) == site.origin.span:
+                return [
+                    (line, each) for each in (node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice])
+                ]
+    return []
 
 
 def dialect_prefix(facts: Facts, origin: Origin) -> str | None:

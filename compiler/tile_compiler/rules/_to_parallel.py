@@ -13,7 +13,7 @@ from tile_compiler.ir.arith import counter, substitute, walk
 from tile_compiler.ir.buffers import Scope
 from tile_compiler.ir.expr import Call, Var, constant
 from tile_compiler.ir.statements import For, Let, Store
-from tile_compiler.rules._text import call_at, dialect_prefix, statements_around
+from tile_compiler.rules._text import call_at, dialect_prefix, statements_around, written_indices
 from tile_compiler.source import Span
 from tile_compiler.syntax.tree import Statement
 
@@ -112,7 +112,7 @@ def _flattened(facts: Facts, site: Site, nest: Sequence[For], variables: set[Var
 
     headers = [line for line, _ in _headers(facts, nest)]
     allocation, body = call_at(facts, buffer.origin), headers[-1].body
-    index = _last_index(body, site.origin.span)
+    index = next((node for _, node in reversed(written_indices(facts, site))), None)
     shape = allocation[1].args[0] if allocation and allocation[1].args else None
     if not allocation or not index or not isinstance(shape, ast.Tuple | ast.List):
         return []
@@ -137,14 +137,6 @@ def _flattened(facts: Facts, site: Site, nest: Sequence[For], variables: set[Var
     old = facts.text(replaced)
     header = f"for {name} in {prefix}Parallel({allocation[0].source(shape.elts[-1])}){':' * old.endswith(':')}"
     return [] if "#" in old or isinstance(index, ast.Name) else [Edit(replaced, header), *edits]
-
-
-def _last_index(body: Sequence[Statement], access: Span) -> ast.expr | None:
-    for line in body:
-        for node in (node for root in line.nodes for node in ast.walk(root)):
-            if isinstance(node, ast.Subscript) and line.span(node) == access:
-                return node.slice.elts[-1] if isinstance(node.slice, ast.Tuple) else node.slice
-    return None
 
 
 def _outside(node: ast.AST, index: str) -> Iterator[ast.AST]:

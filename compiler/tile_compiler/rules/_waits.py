@@ -5,17 +5,18 @@ from typing import NamedTuple
 
 from tile_compiler.analysis.collisions import may_overlap, must_overlap
 from tile_compiler.analysis.proofs import evidence
-from tile_compiler.analysis.sites import Site, exclusive, survey
+from tile_compiler.analysis.sites import Site, exclusive, inactive_uses, survey
 from tile_compiler.facts import Facts
 from tile_compiler.findings import Finding, finding
-from tile_compiler.ir.buffers import Scope
-from tile_compiler.ir.expr import constant
-from tile_compiler.ir.statements import Evaluate, For, Opaque, Stmt
+from tile_compiler.ir.arith import substitute
+from tile_compiler.ir.buffers import Buffer, Scope
+from tile_compiler.ir.expr import ZERO, constant
+from tile_compiler.ir.statements import Evaluate, For, Op, Opaque, Stmt
 from tile_compiler.ops.async_group import CommitGroup, WaitGroup
 from tile_compiler.ops.copy import Copy
 from tile_compiler.ops.gemm import Gemm
 from tile_compiler.ops.intrinsic import Intrinsic
-from tile_compiler.ops.mbarrier import MBarrier
+from tile_compiler.ops.mbarrier import InitBarriers, MBarrier
 from tile_compiler.rules._text import switched_off
 
 
@@ -27,10 +28,11 @@ class Completion(NamedTuple):
 
 _MBARRIER = Completion(None, "T.mbarrier_wait_parity")
 _COMPLETIONS = {
-    "async_copy": Completion("cp_async", "T.ptx_wait_group(0)"),
-    "wgmma_gemm": Completion("wgmma", "T.wait_wgmma(0)"),
-    "tma_copy": _MBARRIER,
-    "tcgen05_gemm": _MBARRIER,
+    "T.ptx_cp_async": Completion("cp_async", "T.ptx_wait_group(0)"),
+    "T.async_copy": Completion("cp_async", "T.ptx_wait_group(0)"),
+    "T.wgmma_gemm": Completion("wgmma", "T.wait_wgmma(0)"),
+    "T.tma_copy": _MBARRIER,
+    "T.tcgen05_gemm": _MBARRIER,
 }
 
 
@@ -39,12 +41,11 @@ def missing_waits(facts: Facts) -> Iterator[Finding]:
     explained: set[Stmt] = set()
     for write in found.sites:
         op = write.stmt
-        if write.mode != "write" or not isinstance(op, Copy | Gemm) or op.kind not in _COMPLETIONS:
+        completion = _COMPLETIONS.get(op.name) if write.mode == "write" and isinstance(op, Op) else None
+        if not completion or not isinstance(op, Op) or write.buffer.scope is Scope.GLOBAL:
             continue
         # A pipeline adds the waits for the copies in it.
-        if write.buffer.scope is Scope.GLOBAL or (
-            isinstance(op, Copy) and any(map(_is_pipeline, write.context.parents))
-        ):
+        if not isinstance(op, Gemm) and any(map(_is_pipeline, write.context.parents)):
             continue
         read = _first_read(facts, write)
         if read and read.stmt not in explained and (report := _unawaited(facts, op, write, read)):
@@ -80,9 +81,11 @@ def _may_wait(stmt: Stmt, completion: Completion) -> bool:
     return isinstance(stmt, Opaque | Evaluate) or _is_pipeline(stmt)
 
 
-def _unawaited(facts: Facts, op: Copy | Gemm, write: Site, read: Site) -> Finding | None:
-    found, completion = facts.of(survey), _COMPLETIONS[op.kind]
+def _unawaited(facts: Facts, op: Op, write: Site, read: Site) -> Finding | None:
+    found, completion = facts.of(survey), _COMPLETIONS[op.name]
     waits = [stmt for stmt in found.contexts if stmt not in write.context.parents and _may_wait(stmt, completion)]
+    if isinstance(op, Copy) and op.barrier and not op.is_remote and _never_awaited(facts, op.barrier.buffer):
+        waits = [stmt for stmt in waits if not isinstance(stmt, MBarrier)]
     between = [stmt for stmt in waits if write.position < found.positions[stmt] < read.position]
     problem = f"`{read.buffer.name}` is read before `{op.name}` has finished writing it"
     related = [(write.origin, "started here")]
@@ -91,15 +94,22 @@ def _unawaited(facts: Facts, op: Copy | Gemm, write: Site, read: Site) -> Findin
         plain = all(
             guard in write.context.guards or found.contexts[guard.stmt].parallel for guard in read.context.guards
         )
-        if not plain or not must_overlap(facts, write.region, read.region, read.context.variables("parallel")):
+        first_turn = dict.fromkeys(read.context.variables("serial") - write.context.variables("serial"), ZERO)
+        starts = tuple(substitute(found.resolve(start), first_turn) for start in read.region.starts)
+        region = read.region._replace(starts=starts)
+        if (
+            not plain
+            or not write.exact
+            or not must_overlap(facts, write.region, region, read.context.variables("parallel"))
+        ):
             return None
-        if not all(_leaves_pending(facts, write, wait, completion) for wait in between):
+        if not all(_leaves_pending(facts, write, read, wait, completion) for wait in between):
             return None
         related += [(wait.origin, "this lets the latest groups keep running") for wait in between[-1:]]
     return finding(
         "pipeline-hazard",
         read.origin,
-        f"{problem}; call `{completion.wait}` first",
+        f"{problem}. Call `{completion.wait}` first.",
         related=related,
         because=[
             *switched_off((branch.origin for branch in facts.kernel.inactive), read.stmt.origin, write.stmt.origin),
@@ -109,7 +119,16 @@ def _unawaited(facts: Facts, op: Copy | Gemm, write: Site, read: Site) -> Findin
     )
 
 
-def _leaves_pending(facts: Facts, write: Site, wait: Stmt, completion: Completion) -> bool:
+def _never_awaited(facts: Facts, barrier: Buffer) -> bool:
+    """Waiting on some other barrier says nothing of the copies that signal this one."""
+    uses = (site.stmt for site in facts.of(survey).by_storage[barrier.storage])
+    return not inactive_uses(facts, barrier.storage) and all(
+        isinstance(stmt, Copy | InitBarriers) or (isinstance(stmt, MBarrier) and stmt.action != "mbarrier_wait_parity")
+        for stmt in uses
+    )
+
+
+def _leaves_pending(facts: Facts, write: Site, read: Site, wait: Stmt, completion: Completion) -> bool:
     """The wait allows more groups to be running than have been committed since the write's own."""
     found = facts.of(survey)
     if not isinstance(wait, WaitGroup) or completion.unit != "cp_async":
@@ -120,5 +139,8 @@ def _leaves_pending(facts: Facts, write: Site, wait: Stmt, completion: Completio
         if (isinstance(stmt, CommitGroup) and stmt.unit == wait.unit)
         or (isinstance(stmt, Copy) and stmt.kind == "async_copy")
     ]
-    straight = all(found.contexts[stmt].loops == write.context.loops for stmt in (*commits, wait))
+    # Each runs once on the way to the first read, unless it is in a loop that ends before that.
+    straight = write.context.loops == read.context.loops[: len(write.context.loops)] and all(
+        set(found.contexts[stmt].loops) <= set(read.context.loops) for stmt in (*commits, wait)
+    )
     return straight and len(commits) < (constant(wait.pending) or 0)

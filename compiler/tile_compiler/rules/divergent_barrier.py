@@ -3,7 +3,8 @@
 `T.sync_threads()` waits for the whole block, so the kernel hangs, or threads pair up barriers that were not meant to
 meet. One barrier in each arm of a branch is a pair. Under a fixed range of the thread index, such as `tx < 64`,
 TileLang makes the barrier one for just those threads, which must then be whole warps. A named barrier must be reached
-by exactly its `arrive_count` threads, and `T.sync_grid()` by every block.
+by exactly its `arrive_count` threads, and `T.sync_grid()` by every block. A `T.alloc_barrier` that is waited on must
+get as many arrivals as it counts.
 
 Bad:
 
@@ -49,17 +50,19 @@ from collections.abc import Iterator
 from math import prod
 from typing import NamedTuple
 
+from tile_compiler.analysis.cells import unfold
 from tile_compiler.analysis.dependence import dependence
 from tile_compiler.analysis.proofs import decidable, find
 from tile_compiler.analysis.sites import Context, survey
-from tile_compiler.analysis.solver import Box, Point, narrowed
+from tile_compiler.analysis.solver import Box, Point, computable, narrowed, solve
 from tile_compiler.analysis.threads import Threads, lowest
 from tile_compiler.facts import Facts
 from tile_compiler.findings import Finding, finding
-from tile_compiler.ir.arith import all_of, binary, negate, walk
-from tile_compiler.ir.expr import TRUE, Binary, Expr, Unknown, constant
+from tile_compiler.ir.arith import all_of, binary, negate, substitute, walk
+from tile_compiler.ir.expr import TRUE, ZERO, Binary, Expr, Unknown, constant, index
 from tile_compiler.ir.statements import Assume, If, Launch, Stmt
 from tile_compiler.ops.barrier import Barrier
+from tile_compiler.rules._mbarriers import starved_barriers
 from tile_compiler.rules._text import show_point
 from tile_compiler.targets import WARP
 
@@ -95,6 +98,7 @@ def check(facts: Facts) -> Iterator[Finding]:
             yield from _whole_block(facts, launch, threads, [barrier for barrier in local if barrier.count is None])
             yield from _named(facts, threads, [barrier for barrier in local if barrier.count is not None])
         yield from _whole_grid(facts, [barrier for barrier in barriers if barrier.group == "grid"])
+    yield from starved_barriers(facts)
 
 
 def _report(facts: Facts, barrier: Barrier, message: str) -> Finding:
@@ -114,14 +118,14 @@ def _whole_block(facts: Facts, launch: Launch, threads: Threads, barriers: list[
             continue
         group = _awaited(facts, threads, context) if barrier.id is None else threads.all
         if group.bit_count() % WARP and group != threads.all:
-            message = f"only {group.bit_count()} of the {threads.count} threads reach this barrier, and one for part"
+            message = f"Only {group.bit_count()} of the {threads.count} threads reach this barrier, and one for part"
             yield _report(
-                facts, barrier, f"{message} of a block needs whole warps of {WARP}; move it out of the branch"
+                facts, barrier, f"{message} of a block needs whole warps of {WARP}. Move it out of the branch."
             )
         else:
             groups.setdefault(group, []).append(barrier)
     for group, members in groups.items():
-        for block in _blocks(launch):
+        for block in _blocks(facts, launch, members):
             if report := _unequal(facts, threads, group, members, block):
                 yield report
                 break
@@ -142,11 +146,26 @@ def _operators(condition: Expr) -> set[str]:
     return {node.op for node in walk(condition) if isinstance(node, Binary)}
 
 
-def _blocks(launch: Launch) -> list[Point]:
+def _blocks(facts: Facts, launch: Launch, barriers: list[Barrier]) -> Iterator[Point]:
     """The first and the last, which is the ragged one."""
     first = dict.fromkeys(launch.block_vars, 0)
     last = {var: var.hi if constant(extent) else 0 for var, extent in zip(launch.block_vars, launch.grid, strict=False)}
-    return [first] if first == last else [first, last]
+    yield from [first] if first == last else [first, last]
+    # A check of each thread against a size given at launch is there because some sizes end within a block.
+    found, sizes = facts.of(survey), {var for extent in launch.grid for var in extent.vars}
+    context = found.contexts[barriers[0]]
+    if len(barriers) == 1 and sizes and not any(isinstance(guard.stmt, Assume) for guard in context.guards):
+        for condition in (unfold(facts, guard.condition) for guard in context.guards):
+            if (
+                computable(condition)
+                and condition.vars & sizes
+                and condition.vars <= {*sizes, *first, *launch.thread_vars}
+            ):
+                lowest_in = substitute(condition, dict.fromkeys(launch.thread_vars, ZERO))
+                highest_in = substitute(condition, {var: index(var.hi) for var in launch.thread_vars})
+                inside = [binary("lt", *pair) for pair in zip(launch.block_vars, launch.grid, strict=False)]
+                if point := solve([lowest_in, negate(highest_in), *filter(computable, inside)]).point:
+                    yield {**first, **point}
 
 
 def _unequal(facts: Facts, threads: Threads, group: int, barriers: list[Barrier], block: Point) -> Finding | None:
@@ -164,11 +183,13 @@ def _unequal(facts: Facts, threads: Threads, group: int, barriers: list[Barrier]
             more, fewer = (sum(each.count(thread) for each in every) for thread in (a, b))
             if more > fewer:
                 counts = f"thread {a} reaches {more} and thread {b} reaches {fewer}"
+                if any(var not in facts.of(survey).loops or at for var, at in block.items()):
+                    counts += f" when `{show_point(block, block)}`"
                 return _report(
                     facts,
                     arrivals.barrier,
-                    f"the threads do not all reach the same number of barriers ({counts}), so the block can hang; "
-                    "move the barrier to where every thread runs it",
+                    f"The threads do not all reach the same number of barriers ({counts}), so the block can hang. "
+                    "Move the barrier to where every thread runs it.",
                 )
     return None
 
@@ -182,8 +203,8 @@ def _arrivals(facts: Facts, threads: Threads, barrier: Barrier, block: Point, wh
     conditions += [binary("lt", loop.var, loop.extent) for loop in serial if not isinstance(loop.extent, Unknown)]
     known = []
     unknown: set[Expr] = {loop.extent for loop in serial if isinstance(loop.extent, Unknown)}
-    for condition in map(found.resolve, conditions):
-        if decidable(facts, condition):
+    for condition in (unfold(facts, condition) for condition in conditions):
+        if decidable(facts, condition, frozenset(block)):
             known.append(condition)
         elif facts.of(dependence).uniform(condition):
             unknown.add(condition)
@@ -212,12 +233,10 @@ def _named(facts: Facts, threads: Threads, barriers: list[Barrier]) -> Iterator[
             return  # It may stand for any of the others.
         by_id.setdefault(number, []).append(barrier)
     for number, members in by_id.items():
-        reaching = [_ever_reaching(facts, threads, barrier) for barrier in members]
-        if None in reaching:
-            continue
+        reaching = [threads.reaching(facts, facts.of(survey).contexts[barrier]) for barrier in members]
         anyone = 0
         for reached in reaching:
-            anyone |= reached or 0
+            anyone |= reached
         for barrier, reached in zip(members, reaching, strict=True):
             expected = constant(barrier.count) if barrier.count else None
             if expected is None or not reached:
@@ -225,23 +244,16 @@ def _named(facts: Facts, threads: Threads, barriers: list[Barrier]) -> Iterator[
             exact = all(_settled(facts, threads, barrier))
             arriving = reached.bit_count() if exact and reached.bit_count() > expected else anyone.bit_count()
             if arriving < expected or (exact and reached.bit_count() > expected) or expected % WARP:
-                message = f"barrier {number} waits for {expected} threads, but {arriving} arrive at it"
-                yield _report(facts, barrier, f"{message}; `arrive_count` must be the threads that do, in whole warps")
+                message = f"Barrier {number} waits for {expected} threads, but {arriving} arrive at it"
+                yield _report(facts, barrier, f"{message}. `arrive_count` must be the threads that do, in whole warps.")
                 break
-
-
-def _ever_reaching(facts: Facts, threads: Threads, barrier: Barrier) -> int | None:
-    """At most these threads."""
-    found = facts.of(survey)
-    conditions = [found.resolve(guard.condition) for guard in found.contexts[barrier].guards]
-    return threads.where(all_of(c for c in conditions if c.vars <= threads.variables and decidable(facts, c)), {})
 
 
 def _settled(facts: Facts, threads: Threads, barrier: Barrier) -> Iterator[bool]:
     """For each condition on the way, whether it picks threads by their index alone, or does not pick at all."""
     found = facts.of(survey)
     for guard in found.contexts[barrier].guards:
-        condition = found.resolve(guard.condition)
+        condition = unfold(facts, guard.condition)
         by_index = condition.vars <= threads.variables and decidable(facts, condition)
         yield by_index or facts.of(dependence).uniform(condition)
 
@@ -258,6 +270,6 @@ def _whole_grid(facts: Facts, barriers: list[Barrier]) -> Iterator[Finding]:
             if (point := find(facts, outside, negate(condition))) is not None and find(
                 facts, context, TRUE
             ) is not None:
-                message = f"block `{show_point(point, blocks)}` skips this grid barrier, so the others wait for ever"
-                yield _report(facts, barriers[0], f"{message}; move it to where every block runs it")
+                message = f"Block `{show_point(point, blocks)}` skips this grid barrier, so the others wait for ever"
+                yield _report(facts, barriers[0], f"{message}. Move it to where every block runs it.")
                 return

@@ -41,13 +41,13 @@ from math import prod
 
 from tile_compiler.analysis.proofs import decidable, evidence, find
 from tile_compiler.analysis.sites import Context, Site, Survey, survey
-from tile_compiler.analysis.solver import fixed
+from tile_compiler.analysis.solver import Point, fixed
 from tile_compiler.facts import Facts
 from tile_compiler.findings import Finding, finding
 from tile_compiler.ir.arith import binary
 from tile_compiler.ir.buffers import Buffer, Scope
-from tile_compiler.ir.dtypes import INT32, UINT32, DType
-from tile_compiler.ir.expr import Cast, Expr, Load, Var, index, linear, terms_of
+from tile_compiler.ir.dtypes import INT32, INT64, UINT32, DType
+from tile_compiler.ir.expr import Binary, Cast, Expr, Load, Var, index, linear, terms_of
 from tile_compiler.ir.statements import Let, Store
 from tile_compiler.rules._text import show_point
 from tile_compiler.source import Origin
@@ -59,6 +59,7 @@ Holder = Buffer | Var
 
 def check(facts: Facts) -> Iterator[Finding]:
     found = facts.of(survey)
+    yield from _narrowed_indices(facts)
     reported: set[Holder] = set()
     for stmt, context in found.contexts.items():
         if not isinstance(stmt, Store | Let) or stmt.value.dtype not in (INT32, UINT32):
@@ -73,15 +74,32 @@ def check(facts: Facts) -> Iterator[Finding]:
             continue
         if (point := find(facts, context, binary("lt", limit, value))) is not None:
             reported.add(holder)
-            when = f" when `{show_point(point, value.vars)}`" if value.vars else ""
             yield finding(
                 "index-overflow",
                 stmt.origin,
-                f"`{holder.name}` reaches {fixed(value, point).lo:,}{when}, but {_holds(stmt.value.dtype)}, so the "
-                f"offset into `{tensor.buffer.name}` wraps round; keep it in `int64`",
+                f"`{holder.name}` {_reaches(value, point)}, but {_holds(stmt.value.dtype)}, so the "
+                f"offset into `{tensor.buffer.name}` wraps round. Keep it in `int64`.",
                 related=[(tensor.origin, "used as an offset here"), *_declaration(holder)],
                 because=[*evidence(tensor), *(parent.origin for parent in context.parents)],
             )
+
+
+def _narrowed_indices(facts: Facts) -> Iterator[Finding]:
+    """As in `pool[T.cast(offset, "int32")]`."""
+    for site in facts.of(survey).sites:
+        for start in site.region.starts if site.buffer.scope is Scope.GLOBAL else ():
+            for atom, _ in terms_of(start)[0]:
+                if isinstance(atom, Cast) and atom.dtype == INT32 and atom.value.dtype == INT64:
+                    value = _known_part(facts, atom.value)
+                    if (point := find(facts, site.context, binary("lt", INT32.limits[1], value))) is not None:
+                        message = f"This offset {_reaches(value, point)}, but it is cast, and {_holds(INT32)}"
+                        message += ". Leave it in `int64`."
+                        yield finding("index-overflow", site.origin, message, because=evidence(site))
+                        return
+
+
+def _reaches(value: Expr, point: Point) -> str:
+    return f"reaches {fixed(value, point).lo:,}" + (f" when `{show_point(point, value.vars)}`" if value.vars else "")
 
 
 def _holds(dtype: DType) -> str:
@@ -146,11 +164,12 @@ def _growth(facts: Facts, stmt: Store | Let, context: Context) -> Expr | None:
 
 
 def _indexed_by(found: Survey, holder: Holder) -> Site | None:
-    """An access to a tensor whose index has the value as a term. A hash may overflow; an offset may not."""
+    """An access to a tensor with the value, or its quotient, as a term of an index. A hash is free to overflow."""
     holders, pending = {holder}, [holder]
 
     def uses(value: Expr, each: Holder) -> bool:
         atoms = [atom for atom, _ in _terms(value)[0]] if value.dtype.is_integer else []
+        atoms += [atom.a for atom in atoms if isinstance(atom, Binary) and atom.op == "floordiv"]
         return any(atom is each or (isinstance(atom, Load) and atom.buffer.storage is each) for atom in atoms)
 
     while pending:

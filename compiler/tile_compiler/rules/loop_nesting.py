@@ -58,27 +58,31 @@ _TILE_OPS = (AtomicTile, Copy, Fill, FinalizeReducer, Gemm, Im2Col, Reduce, Redu
 def check(facts: Facts) -> Iterator[Finding]:
     if facts.kernel.pass_configs.get("tl.disable_prelower_semantic_check"):
         return
-    reported = set()
+    faults: dict[Parallel, list[tuple[Stmt, str]]] = {}
     for stmt, context in facts.of(survey).contexts.items():
         loop = context.parallel if isinstance(stmt, (For, Parallel, *_TILE_OPS)) else None
-        if loop and loop not in reported and (problem := _problem(stmt, context.parents[-1])):
-            reported.add(loop)
-            related = [(loop.origin, "the enclosing `T.Parallel` loop")]
-            yield finding("loop-nesting", stmt.origin, problem, related=related, any_size=True)
+        if loop and (problem := _problem(stmt, context.parents[-1])):
+            faults.setdefault(loop, []).append((stmt, problem))
+    for loop, ((stmt, problem), *others) in faults.items():
+        related = [(loop.origin, "the enclosing `T.Parallel` loop")]
+        related += [
+            (other.origin, "nor can this be inside it") for other, _ in others if other.origin is not stmt.origin
+        ]
+        yield finding("loop-nesting", stmt.origin, problem, related=related, any_size=True)
 
 
 def _problem(stmt: Stmt, parent: Stmt) -> str | None:
     if isinstance(stmt, _TILE_OPS):
         return (
-            f"`{stmt.name}` needs the whole block, so it cannot be inside `T.Parallel`; "
-            "move it out and give it the whole tile, or make the loop `T.serial`"
+            f"`{stmt.name}` needs the whole block, so it cannot be inside `T.Parallel`. "
+            "Move it out and give it the whole tile, or make the loop `T.serial`."
         )
     if isinstance(stmt, For):
         requested = stmt.kind == "pipelined" and (stmt.stages > 0 or stmt.options.get("order"))
-        return "a pipeline cannot be inside `T.Parallel`; swap the two loops, or use `T.serial`" if requested else None
+        return "A pipeline cannot be inside `T.Parallel`. Swap the two loops, or use `T.serial`." if requested else None
     if isinstance(parent, Parallel) and all(each is stmt or isinstance(each, Opaque) for each in parent.body):
         return None
     return (
-        "a `T.Parallel` loop inside another must be all of that loop's body; "
-        "move the statements between them into the inner loop or a loop of their own, or make this one `T.serial`"
+        "A `T.Parallel` loop inside another must be all of that loop's body. "
+        "Move the statements between them into the inner loop or a loop of their own, or make this one `T.serial`."
     )

@@ -35,8 +35,10 @@ def differences(x: T.Tensor((128,), "float32"), y: T.Tensor((127,), "float32")):
 ```
 """
 
+import ast
 from collections.abc import Iterator
 
+from tile_compiler.analysis.cells import unfold
 from tile_compiler.analysis.proofs import context_of, evidence, find
 from tile_compiler.analysis.sites import Site, survey
 from tile_compiler.analysis.solver import Budget, Point, fixed
@@ -46,7 +48,7 @@ from tile_compiler.ir.arith import all_of, binary
 from tile_compiler.ir.buffers import Buffer, Scope
 from tile_compiler.ir.expr import ONE, constant
 from tile_compiler.ir.printer import show, show_region, show_shape
-from tile_compiler.rules._text import show_point
+from tile_compiler.rules._text import show_point, written_indices
 from tile_compiler.syntax.tree import WORD
 
 SEVERITY = "error"
@@ -76,8 +78,10 @@ def _witness(facts: Facts, site: Site, axis: int, budget: Budget) -> Point | Non
     start, extent, size = site.region.starts[axis], site.region.extents[axis], site.buffer.shape[axis]
     if (start.lo >= 0 and start.hi + extent.hi <= size.lo) or (start.hi < 0 <= start.lo + size.lo):
         return None
-    if site.buffer.scope is Scope.GLOBAL:
-        if constant(start) is None or not _written_as_constant(facts, site):
+    if site.buffer.scope is not Scope.GLOBAL:
+        start = unfold(facts, start)
+    else:
+        if constant(start) is None or not _written_as_constant(facts, site, axis):
             return None
         extent = ONE
     if site.buffer.scope is Scope.FRAGMENT and _shaped_by_its_loops(facts, site.buffer):
@@ -102,22 +106,24 @@ def _shaped_by_its_loops(facts: Facts, fragment: Buffer) -> bool:
     return len(loops) == len(sites) and len({loop.extents for loop in loops}) == 1
 
 
-def _written_as_constant(facts: Facts, site: Site) -> bool:
-    """We fold the variable of a loop that runs once, whereas TileLang may guard it like any other."""
+def _written_as_constant(facts: Facts, site: Site, axis: int) -> bool:
+    """A slice is masked. We fold the variable of a loop that runs once, whereas TileLang guards it like any other."""
     once = {loop.var.name for loop in site.context.loops if loop.var.lo == loop.var.hi}
-    return once.isdisjoint(WORD.findall(facts.text(site.origin.span)))
+    indices = written_indices(facts, site)
+    sliced = len(indices) == len(site.region.starts) and isinstance(indices[axis][1], ast.Slice)
+    return not sliced and once.isdisjoint(WORD.findall(facts.text(site.origin.span)))
 
 
 def _report(facts: Facts, site: Site, axis: int, point: Point) -> Finding:
     found, buffer = facts.of(survey), site.buffer
-    start, extent = found.resolve(site.region.starts[axis]), found.resolve(site.region.extents[axis])
+    start, extent = unfold(facts, site.region.starts[axis]), unfold(facts, site.region.extents[axis])
     first = fixed(start, point)
     reached = first if first.hi < 0 or buffer.scope is Scope.GLOBAL else fixed(start + extent - 1, point)
     variables = (start.vars | extent.vars) & found.loops.keys()
     when = f" when `{show_point(point, variables)}`" if variables else ""
     message = (
         f"`{show_region(site.region)}` reaches index {show(reached)}{_axis(buffer, axis)}{when}, "
-        f"but {_extent(buffer)}; keep the index within `0 .. {show(buffer.shape[axis] - 1)}`, or enlarge it"
+        f"but {_extent(buffer)}. Keep the index within `0 .. {show(buffer.shape[axis] - 1)}`, or enlarge it."
     )
     related = [(buffer.origin, f"`{buffer.name}` gets its shape here")]
     loops = dict.fromkeys(loop.stmt for loop in site.context.loops if loop.var in variables)

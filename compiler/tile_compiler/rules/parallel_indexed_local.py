@@ -50,21 +50,30 @@ SUPERSEDES = ("out-of-bounds", "parallel-race", "register-pressure", "uninitiali
 def check(facts: Facts) -> Iterator[Finding]:
     if facts.kernel.pass_configs.get("tl.disable_prelower_semantic_check"):
         return
-    for storage, sites in facts.of(survey).by_storage.items():
-        if storage.scope is not Scope.LOCAL:
-            continue
-        uses = {site.stmt: (site, var) for site in sites if (var := _parallel_index(facts, site, sites))}
-        if uses:
-            (site, var), *others = uses.values()
-            yield finding(
-                "parallel-indexed-local",
-                site.origin,
-                f"`{site.buffer.name}` is private to each thread, but its index uses `{var.name}` of a `T.Parallel` "
-                "loop, whose iterations are spread over the threads; allocate it with `T.alloc_fragment`, "
-                "or loop with `T.serial`",
-                related=[(storage.origin, "allocated here"), *((other.origin, "and here") for other, _ in others)],
-                any_size=True,
-            )
+    found = facts.of(survey)
+    # One loop of the wrong kind faults all its buffers, and one buffer of the wrong kind all its loops.
+    groups: list[list[tuple[Site, Var]]] = []
+    group_of: dict[object, list[tuple[Site, Var]]] = {}
+    for site in found.sites:
+        storage = site.buffer.storage
+        if storage.scope is Scope.LOCAL and (var := _parallel_index(facts, site, found.by_storage[storage])):
+            group = group_of.get(storage) or group_of.get(var) or []
+            groups += [] if group else [group]
+            group.append((site, var))
+            group_of[storage] = group_of[var] = group
+    for (site, var), *others in groups:
+        related = {each.buffer.storage.origin: "allocated here" for each, _ in ((site, var), *others)}
+        related |= {found.loops[each].stmt.origin: "the parallel loop" for _, each in ((site, var), *others)}
+        related |= {each.stmt.origin: "and here" for each, _ in others if each.stmt is not site.stmt}
+        yield finding(
+            "parallel-indexed-local",
+            site.origin,
+            f"`{site.buffer.name}` is private to each thread, but its index uses `{var.name}` of a `T.Parallel` "
+            "loop, whose iterations are spread over the threads. Allocate it with `T.alloc_fragment`, "
+            "or loop with `T.serial`.",
+            related=related.items(),
+            any_size=True,
+        )
 
 
 def _parallel_index(facts: Facts, site: Site, sites: list[Site]) -> Var | None:

@@ -3,6 +3,7 @@
 Iterations run on different threads in no fixed order, so `total[r] += x[r, c]` is no reduction: updates are lost.
 TileLang compiles it without a word. Use `T.reduce_sum`, a reducer or `T.atomic_add`. A statement outside
 `T.Parallel` runs in every thread, and races in the same way. Storing one value many times is left alone.
+A sum in `T.alloc_var` or `T.alloc_local` does not race, but each thread then has only its own share of the total.
 
 Bad:
 
@@ -41,10 +42,12 @@ from tile_compiler.facts import Facts
 from tile_compiler.findings import Finding
 from tile_compiler.ir.buffers import Buffer, Scope
 from tile_compiler.ir.expr import constant
-from tile_compiler.ir.statements import Parallel, Store
+from tile_compiler.ir.statements import For, Parallel, Store
 from tile_compiler.layout.inference import infer_layouts
 from tile_compiler.ops.reducer import DeclareReducer
+from tile_compiler.rules._lost_updates import lost_updates
 from tile_compiler.rules._races import STEPS_PER_KERNEL, Race, Search, report
+from tile_compiler.syntax.tree import WORD
 from tile_compiler.targets import WARP
 
 SEVERITY = "error"
@@ -66,6 +69,8 @@ def check(facts: Facts) -> Iterator[Finding]:
             yield from _between_threads(facts, sites, context, budget)
     for loop, sites in loops.items():
         yield from _between_iterations(facts, loop, sites, budget)
+    if facts.kernel.target.family == "cuda":
+        yield from lost_updates(facts)
 
 
 def _per_thread(buffer: Buffer) -> bool:
@@ -117,7 +122,7 @@ def _on_two_threads(facts: Facts, loop: Parallel, race: Race) -> bool:
 def _between_threads(facts: Facts, sites: list[Site], context: Context, budget: Budget) -> Iterator[Finding]:
     """Within one statement only: TileLang itself puts barriers between statements."""
     threads = tuple(loop.var for loop in context.loops if loop.kind == "thread")
-    if facts.kernel.target.family != "cuda" or not threads:
+    if facts.kernel.target.family != "cuda" or not threads or _runs_once(facts, sites, context):
         return
     shared = context.variables("block", "serial")
     # A warp runs one statement in step, so its threads all read before any writes.
@@ -126,15 +131,26 @@ def _between_threads(facts: Facts, sites: list[Site], context: Context, budget: 
         (Rivals(threads, shared), lambda write, other: write is other),
     ):
         for race in Search(facts, rivals, _per_thread, unordered, budget).races(sites):
-            advice = "outside `T.Parallel` every thread runs this statement: " + _advice(race)
+            advice = f"Outside `T.Parallel`, every thread runs this statement. {_advice(race)}"
             yield report("parallel-race", race, "threads", advice)
             return
+
+
+def _runs_once(facts: Facts, sites: list[Site], context: Context) -> bool:
+    """Outside a pipeline, TileLang gives one thread a store that reads a fragment and names no block or thread."""
+    if not any(site.buffer.scope is Scope.FRAGMENT for site in sites):
+        return False
+    if any(isinstance(parent, For) and parent.stages for parent in context.parents):
+        return False
+    # The text decides, since TileLang does not look through a name as we do.
+    names = {var.name for var in context.variables("block", "thread")}
+    return names.isdisjoint(WORD.findall(facts.text(sites[0].stmt.origin.span)))
 
 
 def _advice(race: Race) -> str:
     if race.is_update:
         fragment = race.write.buffer.scope is Scope.FRAGMENT
-        return f"use `T.reduce_sum` and its like, or {'`T.alloc_reducer`' if fragment else '`T.atomic_add`'}"
+        return f"Use `T.reduce_sum` and its like, or {'`T.alloc_reducer`' if fragment else '`T.atomic_add`'}."
     if race.other.mode == "write":
-        return "give each its own element, or let only one of them write"
-    return "write to a second buffer, or split the two accesses into separate loops"
+        return "Give each its own element, or let only one of them write."
+    return "Write to a second buffer, or split the two accesses into separate loops."

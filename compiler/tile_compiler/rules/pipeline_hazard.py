@@ -46,6 +46,7 @@ from tile_compiler.analysis.sites import survey
 from tile_compiler.facts import Facts
 from tile_compiler.findings import Finding
 from tile_compiler.ir.statements import For
+from tile_compiler.ops.annotation import Annotation
 from tile_compiler.rules._stages import staging_hazards
 from tile_compiler.rules._waits import missing_waits
 
@@ -54,7 +55,13 @@ FAMILIES = ("cuda",)
 
 
 def check(facts: Facts) -> Iterator[Finding]:
-    for stmt in facts.of(survey).contexts:
+    statements = facts.of(survey).contexts
+    # With a schedule, written or automatic, it is that which says when each buffer is filled and awaited.
+    if facts.kernel.pass_configs.get("tl.enable_auto_warp_specialization") or any(
+        isinstance(stmt, Annotation) and stmt.name == "T.annotate_ws_schedule" for stmt in statements
+    ):
+        return
+    for stmt in statements:
         if isinstance(stmt, For) and stmt.kind == "pipelined":
             yield from staging_hazards(facts, stmt)
     yield from missing_waits(facts)

@@ -68,7 +68,7 @@ def check(facts: Facts) -> Iterator[Finding]:
             stmt, message = problem
             related = [(declaration.origin, "the reducer"), *((site.origin, "used here") for site in sites[:1])]
             because = switched_off(inactive_uses(facts, reducer))
-            message = f"the reducer `{reducer.name}` {message}"
+            message = f"The reducer `{reducer.name}` {message}."
             yield finding("reducer-misuse", stmt.origin, message, related=related, because=because, any_size=True)
 
 
@@ -84,25 +84,25 @@ def _first_problem(found: Survey, declaration: DeclareReducer, sites: list[Site]
         stmt = site.stmt
         if isinstance(stmt, ReducerInit):
             if start:
-                return stmt, "is initialised a second time; allocate another reducer for the second result"
+                return stmt, "is initialised a second time. Allocate another reducer for the second result"
             start = site
         elif not isinstance(stmt, ReducerUpdate | FinalizeReducer) or site.part not in ("target", "reducer"):
             return stmt, (
-                "holds only each thread's partial result; add to it with `T.reducer_update`, "
+                "holds only each thread's partial result. Add to it with `T.reducer_update`, "
                 "and read the fragment that `T.finalize_reducer` fills"
             )
         elif start is None:
             return stmt, "is used before `T.reducer_init`"
         elif finished:
-            return stmt, "is used after `T.finalize_reducer`; allocate another reducer for the second result"
+            return stmt, "is used after `T.finalize_reducer`. Allocate another reducer for the second result"
         elif isinstance(stmt, ReducerUpdate):
             if not site.context.parallel:
-                return stmt, "can be updated only inside `T.Parallel`; put the update in such a loop"
+                return stmt, "can be updated only inside `T.Parallel`. Put the update in such a loop"
         elif _closes(found, start, site):
             finished = True
         else:
             return stmt, "must be finalised in the loop iteration and branch in which it is initialised"
-    return None if finished else (declaration, "is never finalised; call `T.finalize_reducer` after its updates")
+    return None if finished else (declaration, "is never finalised. Call `T.finalize_reducer` after its updates")
 
 
 def _closes(found: Survey, start: Site, end: Site) -> bool:

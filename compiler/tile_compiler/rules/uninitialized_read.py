@@ -3,6 +3,7 @@
 Registers and shared memory start with whatever they last held, which is often zero in a small test and NaN in
 production. `T.gemm`, `+=` and a reduction with `clear=False` all read their target. Branches on the thread index run
 side by side, so a write in one of them may precede a read in another. `T.alloc_var` starts at zero.
+A part of a buffer that no write covers is reported only where it is added into, reduced over or stored in a tensor.
 
 Bad:
 
@@ -42,23 +43,27 @@ def gram(x: T.Tensor((64, 256), "float16"), out: T.Tensor((64, 64), "float32")):
 
 from collections.abc import Iterator
 
+from tile_compiler.analysis.cells import unfold
 from tile_compiler.analysis.collisions import may_overlap
 from tile_compiler.analysis.dependence import dependence
 from tile_compiler.analysis.liveness import overwrites
-from tile_compiler.analysis.proofs import context_of, decidable, evidence, find
-from tile_compiler.analysis.sites import Site, exclusive, inactive_uses, may_write, survey
+from tile_compiler.analysis.proofs import context_of, decidable, evidence, find, known_conditions
+from tile_compiler.analysis.sites import LoopKind, Site, core_of, exclusive, inactive_uses, may_write, survey
+from tile_compiler.analysis.solver import Box, bounds, narrowed
 from tile_compiler.analysis.strides import injective
 from tile_compiler.facts import Facts
 from tile_compiler.findings import Finding, finding
-from tile_compiler.ir.arith import all_of, any_of, binary, negate
+from tile_compiler.ir.arith import all_of, any_of, binary, counter, negate
 from tile_compiler.ir.buffers import Buffer, Scope
 from tile_compiler.ir.expr import FALSE, TRUE, Expr, Var
 from tile_compiler.ir.printer import show_region
-from tile_compiler.ir.statements import Assume, If, Section
-from tile_compiler.ops.atomic import Atomic
+from tile_compiler.ir.statements import Assume, Evaluate, If, Store
+from tile_compiler.ops.atomic import Atomic, AtomicTile
+from tile_compiler.ops.copy import Copy
 from tile_compiler.ops.gemm import Gemm
+from tile_compiler.ops.reduce import Reduce
 from tile_compiler.rules._clearing import adds, clear_before, updates
-from tile_compiler.rules._text import show_point, switched_off
+from tile_compiler.rules._text import show_element, show_point, switched_off
 
 SEVERITY = "error"
 
@@ -88,7 +93,8 @@ def _early_reads(sites: list[Site]) -> list[Site]:
         if overwrites(site) and not site.context.guards:
             break
         stores = isinstance(site.stmt, Atomic) and site.stmt.kind == "store"
-        if site.mode != "write" and not stores and (site.exact or isinstance(site.stmt, Gemm)):
+        discarded = isinstance(site.stmt, Evaluate) and site.stmt.value is site.part
+        if site.mode != "write" and not stores and not discarded and (site.exact or isinstance(site.stmt, Gemm)):
             reads.append(site)
     return reads[:_READS_EXAMINED]
 
@@ -103,14 +109,12 @@ def _examine(facts: Facts, read: Site, sites: list[Site]) -> Finding | None:
         return None
     before = [write for write in writes if write.position < read.position]
     earlier = [w for w in relevant if w.position < read.position and not exclusive(found, w.stmt, read.stmt)]
-    # Part of a tile is often left undefined and masked later, but hardly ever where it is being accumulated into.
-    if earlier and not updates(facts, read):
-        return None
-    missed = [_misses(facts, write, read) for write in earlier]
-    first = [binary("eq", var, 0) for var in _carrying(read, relevant)]
+    element, needed = _element_that_matters(facts, read) if earlier else (read.region.starts, TRUE)
+    missed = [needed, *(_misses(facts, write, read, element) for write in earlier if needed is not FALSE)]
+    starters = [write for write in relevant if not _always_reads_first(facts, write)]
+    first = [binary("eq", var, 0) for var in _carrying(read, starters)]
     reads = negate(read.stmt.clear) if isinstance(read.stmt, Gemm) and read.part == "C" else TRUE
-    goal = all_of([*missed, *first, reads])
-    point = find(facts, context_of(read), goal)
+    point = find(facts, context_of(read), all_of([*missed, *first, reads]), free=_within(element, read))
     if point is None:
         return None
 
@@ -120,12 +124,11 @@ def _examine(facts: Facts, read: Site, sites: list[Site]) -> Finding | None:
     if before:
         named = {var for part in (*missed, *read.region.starts) for var in part.vars if var in found.loops}
         when = f" when `{show_point(point, named)}`" if named else ""
-        problem = (
-            f"`{show_region(read.region)}` is read{when}, but no earlier write {'covers' if earlier else 'reaches'} it"
-        )
+        what = show_element(buffer, [unfold(facts, at) for at in element], point) if earlier else None
+        problem = f"`{what or show_region(read.region)}` is read{when}, but no earlier write reaches it"
         because += [origin for site in (read, *before) for origin in evidence(site)]
     elif adds(facts, read):
-        problem = f"this adds into `{buffer.name}`, which nothing has initialised"
+        problem = f"This adds into `{buffer.name}`, which nothing has initialised"
     else:
         problem = f"`{buffer.name}` is read before anything writes it"
     related = [(buffer.storage.origin, "allocated here, with undefined contents")]
@@ -136,7 +139,7 @@ def _examine(facts: Facts, read: Site, sites: list[Site]) -> Finding | None:
     return finding(
         "uninitialized-read",
         read.origin,
-        f"{problem}; {_advice(facts, read, buffer)}",
+        f"{problem}. {_advice(facts, read, buffer)}.",
         related=related,
         because=because,
         any_size=not before and {"clear", "clear_accum", "init"}.isdisjoint(read.stmt.origin.parts),
@@ -145,12 +148,54 @@ def _examine(facts: Facts, read: Site, sites: list[Site]) -> Finding | None:
 
 
 def _advice(facts: Facts, read: Site, buffer: Buffer) -> str:
-    if facts.kernel.target.family.startswith("ascend") and buffer.scope is Scope.L0C:
-        keyword = "init" if facts.kernel.target.family == "ascend-a2" else "clear_accum"
-        return f"pass `{keyword}=True` to the first product, or `{keyword}=(k == 0)` in a loop over `k`"
+    a2 = facts.kernel.target.family == "ascend-a2"
+    if buffer.scope is Scope.L0C:
+        keyword = "init" if a2 else "clear_accum"
+        return f"Pass `{keyword}=True` to the first product, or `{keyword}=(k == 0)` in a loop over `k`"
     if adds(facts, read):
-        return f"write `T.clear({buffer.name})` first"
-    return "copy into it first, or use `T.clear` or `T.fill`"
+        return f"Write `T.tile.fill({buffer.name}, 0)` first" if a2 else f"Write `T.clear({buffer.name})` first"
+    return f"Copy into it first, or use {'`T.tile.fill`' if a2 else '`T.clear` or `T.fill`'}"
+
+
+def _always_reads_first(facts: Facts, write: Site) -> bool:
+    """As `total += x` does, so that it cannot be what gives the element its first value."""
+    return any(
+        site.mode != "write"
+        and site.exact
+        and site.region == write.region
+        and context_of(site).guards == write.context.guards
+        and not (site.mode == "read" and may_write(site))
+        and not (isinstance(site.stmt, Atomic | AtomicTile) and site.stmt.kind == "store")
+        for site in facts.of(survey).by_statement[write.stmt]
+    )
+
+
+def _within(element: tuple[Expr, ...], read: Site) -> frozenset[Var]:
+    return frozenset().union(*((at - start).vars for at, start in zip(element, read.region.starts, strict=True)))
+
+
+def _element_that_matters(facts: Facts, read: Site) -> tuple[tuple[Expr, ...], Expr]:
+    """Any element of the region, and when its value counts.
+
+    Part of a tile is often left undefined and masked later, but not where it is accumulated into, reduced over, or
+    stored within a tensor.
+    """
+    region, stmt = read.region, read.stmt
+    offsets = [counter("within", max(1, extent.lo)) for extent in region.shape]
+    element = region.element(offsets)
+    if updates(facts, read):
+        return element, TRUE
+    if isinstance(stmt, Reduce) and stmt.kind in ("sum", "abssum", "max", "absmax", "min"):
+        across = (offset for axis, offset in zip(region.axes, offsets, strict=True) if axis != stmt.dim)
+        return element, all_of(binary("eq", offset, 0) for offset in across)
+    if isinstance(stmt, Copy) and stmt.dst.buffer.scope is Scope.GLOBAL and read.part == "src":
+        tensor, target = stmt.dst.buffer, stmt.dst.element(offsets)
+    elif isinstance(stmt, Store) and stmt.buffer.scope is Scope.GLOBAL:
+        tensor, target = stmt.buffer, stmt.indices
+    else:
+        return element, FALSE
+    inside = (binary("lt", at, size) for at, size in zip(target, tensor.shape, strict=True))
+    return element, all_of([*inside, *(binary("le", 0, at) for at in target)])
 
 
 def _alongside(facts: Facts, write: Site, read: Site) -> bool:
@@ -172,9 +217,7 @@ def _alongside(facts: Facts, write: Site, read: Site) -> bool:
 def _roles(facts: Facts, site: Site) -> set[object]:
     """What sets the threads that get here apart from the rest of their block."""
     found = facts.of(survey)
-    roles: set[object] = {
-        parent for parent in site.context.parents if isinstance(parent, Section) and parent.kind in ("cube", "vector")
-    }
+    roles: set[object] = {core_of(site)} - {None}
     for guard in site.context.guards:
         outside = not found.contexts[guard.stmt].parallel
         if outside and not isinstance(guard.stmt, Assume) and not facts.of(dependence).uniform(guard.condition):
@@ -193,18 +236,25 @@ def _carrying(read: Site, writes: list[Site]) -> Iterator[Var]:
                 yield loop.var
 
 
-def _misses(facts: Facts, write: Site, read: Site) -> Expr:
-    """When this earlier write is skipped, or stops short of the last or first element that is read."""
-    if not write.exact or write.buffer is not read.buffer:
+def _misses(facts: Facts, write: Site, read: Site, element: tuple[Expr, ...]) -> Expr:
+    """When this earlier write is skipped, or leaves out the element."""
+    if not write.exact or write.buffer is not read.buffer or any(at.hi < 0 for at in (*write.region.starts, *element)):
         return FALSE
-    found = facts.of(survey)
-    common = read.context.variables("block", "serial") & write.context.variables("block", "serial")
+    kinds: tuple[LoopKind, ...] = (
+        ("block", "serial", "thread") if read.buffer.scope is Scope.LOCAL else ("block", "serial")
+    )
+    common = read.context.variables(*kinds) & write.context.variables(*kinds)
+    if facts.kernel.target.family == "other":
+        common -= read.context.variables("block")  # On a CPU the blocks run in order, and share their buffers.
     reasons = []
     for guard in write.context.guards:
-        condition = found.resolve(guard.condition)
+        condition = unfold(facts, guard.condition)
         if isinstance(guard.stmt, If) and condition.vars <= common and decidable(facts, condition):
             reasons.append(negate(condition))
-    for start, extent, at, length in zip(*write.region[1:], *read.region[1:], strict=True):
-        if decidable(facts, last := found.resolve(at + length - 1)):
-            reasons += [binary("lt", at, start.lo), binary("le", start.hi + extent.hi, last)]
+    box: Box = {}
+    narrowed(known_conditions(facts, write.context), box)
+    for start, extent, at in zip(write.region.starts, write.region.extents, element, strict=True):
+        if decidable(facts, at := unfold(facts, at), _within(element, read)):
+            first, last = bounds(unfold(facts, start), box)
+            reasons += [binary("lt", at, first), binary("le", last + extent.hi, at)]
     return any_of(reasons)

@@ -54,7 +54,7 @@ def check(facts: Facts) -> Iterator[Finding]:
         if not inactive_uses(facts, output) and not any(map(may_write, sites)):
             use = "is only read" if sites else "is never stored to"
             message = (
-                f"the output `{output.name}` {use}, so the caller gets uninitialised memory; write the result to it"
+                f"The output `{output.name}` {use}, so the caller gets uninitialised memory. Write the result to it."
             )
             related = [(site.origin, "read here") for site in sites[:1]]
             yield finding("unwritten-output", output.origin, message, related=related, any_size=True)

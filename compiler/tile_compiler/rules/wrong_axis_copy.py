@@ -36,16 +36,17 @@ def one_head(q: T.Tensor((512, 8, 64), "float16"), out: T.Tensor((512, 64), "flo
 import ast
 from collections.abc import Iterator
 
+from tile_compiler.analysis.cells import unfold
 from tile_compiler.analysis.proofs import evidence
 from tile_compiler.analysis.sites import Site, survey
 from tile_compiler.facts import Facts
 from tile_compiler.findings import Edit, Finding, Fix, finding
 from tile_compiler.ir.buffers import Region, Scope
-from tile_compiler.ir.expr import ONE, constant, terms_of
+from tile_compiler.ir.expr import ONE, Expr, Var, constant, terms_of
 from tile_compiler.ir.printer import show, show_region, show_shape
 from tile_compiler.ops.atomic import AtomicTile
 from tile_compiler.ops.copy import Copy
-from tile_compiler.rules._text import call_at
+from tile_compiler.rules._text import call_at, written_indices
 
 SEVERITY = "warning"
 SUPERSEDES = ("block-race", "grid-coverage", "out-of-bounds")
@@ -66,9 +67,9 @@ def check(facts: Facts) -> Iterator[Finding]:
             yield finding(
                 "wrong-axis-copy",
                 site.origin,
-                f"a corner spans the last axes, so this {show_shape(region.shape)} tile takes {show(length)} entries "
+                f"A corner spans the last axes, so this {show_shape(region.shape)} tile takes {show(length)} entries "
                 f"of axis {spanned} of `{site.buffer.name}`, which has only {show(site.buffer.shape[spanned])}, "
-                f"while it is axis {meant} that steps by {show(length)}; write the slice `{show_region(intended)}`",
+                f"while it is axis {meant} that steps by {show(length)}. Write the slice `{show_region(intended)}`.",
                 because=[*evidence(site), tile.buffer.origin],
                 fix=_to_slice(facts, site, intended, tile),
             )
@@ -83,28 +84,34 @@ def _mix_up(facts: Facts, region: Region) -> tuple[int, int] | None:
         for meant in reversed(range(spanned)):
             if meant in region.axes:
                 break
-            if any(abs(scale) == length for _, scale in terms_of(facts.of(survey).resolve(region.starts[meant]))[0]):
+            if length in _steps(facts, region.starts[meant]):
                 return spanned, meant
     return None
 
 
+def _steps(facts: Facts, start: Expr, depth: int = 3) -> Iterator[int]:
+    """The index's strides, also within a name such as `first = offsets[b] + bx * 64`."""
+    lets = facts.of(survey).lets
+    for atom, scale in terms_of(unfold(facts, start))[0]:
+        yield abs(scale)
+        if isinstance(atom, Var) and atom in lets and depth:
+            yield from (abs(scale) * step for step in _steps(facts, lets[atom].value, depth - 1))
+
+
 def _to_slice(facts: Facts, site: Site, intended: Region, tile: Region) -> Fix | None:
-    line, call = call_at(facts, site.stmt.origin) or (None, None)
-    if not line or not call or len(call.args) < 2:
+    indices = written_indices(facts, site)
+    if len(indices) != len(intended.starts):
         return None
-    corner, other = call.args[:2] if site.part == "src" or isinstance(site.stmt, AtomicTile) else call.args[1::-1]
-    if not isinstance(corner, ast.Subscript) or not isinstance(corner.slice, ast.Tuple):
-        return None
-    if len(corner.slice.elts) != len(intended.starts):
-        return None
+    other = next(each for each in facts.of(survey).by_statement[site.stmt] if each.region is tile)
+    name = facts.text(other.origin.span)
     edits = []
     for axis, own in zip(intended.axes, tile.axes, strict=True):
-        node = corner.slice.elts[axis]
+        line, node = indices[axis]
         start = line.source(node)
         if start == "0" and intended.extents[axis] is intended.buffer.shape[axis]:
             edits.append(Edit(line.span(node), ":"))
             continue
-        length = _length(facts, site, tile, own, line.source(other) if isinstance(other, ast.Name) else None)
+        length = _length(facts, site, tile, own, name if name.isidentifier() else None)
         if not isinstance(node, ast.Name | ast.Constant | ast.Call | ast.Subscript) and not _is_arithmetic(node):
             return None
         edits.append(Edit(line.span(node), f"{start} : {start} + {length}"))

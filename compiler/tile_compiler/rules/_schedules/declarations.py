@@ -52,7 +52,7 @@ def shown(scope: str) -> str:
 
 def declaration_faults(plan: Plan, launch: Launch) -> Iterator[Fault]:
     if any(extent.lo > 1 for extent in launch.threads[1:]):
-        yield launch.origin.at("threads"), "a schedule splits the warps along one axis; give `threads` one number"
+        yield launch.origin.at("threads"), "A schedule splits the warps along one axis. Give `threads` one number."
     yield from _repeats("role", plan.schedule.roles)
     yield from _repeats("pipeline", plan.schedule.pipelines)
     yield from _repeats("scope", plan.schedule.scopes)
@@ -65,70 +65,73 @@ def _repeats(kind: str, declared: Sequence[Role | Pipeline | ScheduledScope]) ->
     seen = set()
     for origin, name, *_ in declared:
         if name in seen:
-            yield origin, f"there is already a {kind} named `{name}`; give this one another name"
+            yield origin, f"There is already a {kind} named `{name}`. Give this one another name."
         seen.add(name)
 
 
 def _roles(plan: Plan) -> Iterator[Fault]:
     total = plan.schedule.warps
     if total % _WARP_GROUP or not 0 < total * WARP <= MAX_THREADS:
-        yield plan.origin, f"`num_warps` is {total}; make it a multiple of {_WARP_GROUP}, up to {MAX_THREADS // WARP}"
+        yield plan.origin, f"`num_warps` is {total}. Make it a multiple of {_WARP_GROUP}, up to {MAX_THREADS // WARP}."
     for role in plan.schedule.roles:
         if not 0 <= role.warps.start < role.warps.stop <= total:
             warps = f"{role.warps.start}:{role.warps.stop}"
-            yield role.origin, f"role `{role.name}` has the warps `{warps}`; give it one or more within `0:{total}`"
+            yield role.origin, f"Role `{role.name}` has the warps `{warps}`. Give it one or more within `0:{total}`."
     for a, b in combinations(plan.schedule.roles, 2):
         groups = {warp // _WARP_GROUP for warp in a.warps} & {warp // _WARP_GROUP for warp in b.warps}
         if common := set(a.warps) & set(b.warps):
-            yield b.origin, f"roles `{a.name}` and `{b.name}` both have warp {min(common)}; keep their ranges apart"
+            yield b.origin, f"Roles `{a.name}` and `{b.name}` both have warp {min(common)}. Keep their ranges apart."
         elif groups and a.registers != b.registers:
-            problem = f"roles `{a.name}` and `{b.name}` are in one group of four warps, which has one register budget"
-            yield b.origin, f"{problem}, but ask for {a.registers} and {b.registers}; give both the same `max_nreg`"
+            problem = f"Roles `{a.name}` and `{b.name}` are in one group of four warps, which has one register budget"
+            yield b.origin, f"{problem}, but ask for {a.registers} and {b.registers}. Give both the same `max_nreg`."
 
 
 def _scopes(plan: Plan) -> Iterator[Fault]:
     if ROOT not in plan.scopes:
-        yield plan.origin, "the schedule has no root scope; add `T.WSScope(T.WSScope.ROOT, ...)`"
+        yield plan.origin, "The schedule has no root scope. Add `T.WSScope(T.WSScope.ROOT, ...)`."
     for scope in plan.schedule.scopes:
         for role in sorted(scope.bodies.keys() - plan.roles.keys()):
-            yield scope.origin, f"there is no role `{role}`.{did_you_mean(role, plan.roles)}"
+            yield scope.origin, f"There is no role `{role}`.{did_you_mean(role, plan.roles)}"
     for label, places in plan.placements.items():
         scope, role = places[-1]
         if label == ROOT:
-            yield plan.scopes[scope].origin, "the root scope cannot be a step; remove it from the list"
+            yield plan.scopes[scope].origin, "The root scope cannot be a step. Remove it from the list."
         elif scope != places[0][0]:
-            yield plan.scopes[scope].origin, f"`{label}` is also a step of {shown(places[0][0])}; list it in one scope"
+            yield plan.scopes[scope].origin, f"`{label}` is also a step of {shown(places[0][0])}. List it in one scope."
         elif len(set(places)) < len(places):
             role = max(places, key=places.count)[1]
-            yield plan.scopes[scope].origin, f"role `{role}` lists `{label}` twice; list it once"
+            yield plan.scopes[scope].origin, f"Role `{role}` lists `{label}` twice. List it once."
     for scope in (scope for scope in plan.schedule.scopes if scope.id != ROOT):
         if ROOT not in plan.around(scope.id):
-            yield scope.origin, f"nothing leads to {shown(scope.id)}; list it as a step of the scope around its loop"
+            yield scope.origin, f"Nothing leads to {shown(scope.id)}. List it as a step of the scope around its loop."
         entering = {role for _, role in plan.placements[scope.id]}
         for role in (role for role, steps in scope.bodies.items() if steps and role not in entering):
-            problem = f"role `{role}` has steps in {shown(scope.id)} but never enters it"
-            yield scope.origin, f"{problem}; add `{scope.id}` to its list in {shown(plan.around(scope.id)[0])}"
+            problem = f"Role `{role}` has steps in {shown(scope.id)} but never enters it"
+            yield scope.origin, f"{problem}. Add `{scope.id}` to its list in {shown(plan.around(scope.id)[0])}."
 
 
 def _pipelines(plan: Plan) -> Iterator[Fault]:
     for name, ((first, _, sync), *others) in plan.syncs.items():
         if name not in plan.pipelines:
-            yield sync.origin, f"there is no pipeline `{name}`.{did_you_mean(name, plan.pipelines)}"
+            yield sync.origin, f"There is no pipeline `{name}`.{did_you_mean(name, plan.pipelines)}"
         for scope, _, sync in others:
             if scope != first:
-                problem = f"pipeline `{name}` has steps in both {shown(first)} and {shown(scope)}"
-                yield sync.origin, f"{problem}; give each scope a pipeline of its own"
+                problem = f"Pipeline `{name}` has steps in both {shown(first)} and {shown(scope)}"
+                yield sync.origin, f"{problem}. Give each scope a pipeline of its own."
     for pipeline in plan.schedule.pipelines:
         if pipeline.name not in plan.syncs:
-            yield pipeline.origin, f"no role has a step for pipeline `{pipeline.name}`; add them, or remove it"
+            yield pipeline.origin, f"No role has a step for pipeline `{pipeline.name}`. Add them, or remove it."
         if pipeline.depth < 1:
-            yield pipeline.origin, f"pipeline `{pipeline.name}` has depth {pipeline.depth}; make it 1 or more"
+            yield pipeline.origin, f"Pipeline `{pipeline.name}` has depth {pipeline.depth}. Make it 1 or more."
         for buffer in (buffer for buffer in pipeline.buffers if buffer.scope not in (Scope.SHARED, Scope.TMEM)):
-            problem = f"pipeline `{pipeline.name}` cannot hand over the {buffer.scope.value} buffer `{buffer.name}`"
-            yield pipeline.origin, f"{problem}; allocate it in shared or tensor memory"
+            problem = f"Pipeline `{pipeline.name}` cannot hand over the {buffer.scope.value} buffer `{buffer.name}`"
+            yield pipeline.origin, f"{problem}. Allocate it in shared or tensor memory."
     for a, b in combinations(plan.schedule.pipelines, 2):
         x, y = plan.scope_of(a), plan.scope_of(b)
         for buffer in a.buffers if x not in plan.around(y) and y not in plan.around(x) else ():
             if buffer in b.buffers:
-                problem = f"pipelines `{a.name}` and `{b.name}` both hold `{buffer.name}`"
-                yield b.origin, f"{problem}, so one's scope must be inside the other's; use one pipeline or two buffers"
+                problem = f"Pipelines `{a.name}` and `{b.name}` both hold `{buffer.name}`"
+                yield (
+                    b.origin,
+                    f"{problem}, so one's scope must be inside the other's. Use one pipeline or two buffers.",
+                )

@@ -21,13 +21,13 @@ def handshake_faults(plan: Plan) -> Iterator[Fault]:
             Counter(role for _, role, sync in syncs if sync.opens and sync.produces == side) for side in (True, False)
         )
         for role in sorted(producers.keys() & consumers.keys()):
-            yield origin, f"role `{role}` both produces and consumes pipeline `{name}`; move one side to another role"
+            yield origin, f"Role `{role}` both produces and consumes pipeline `{name}`. Move one side to another role."
         for side, roles in (("producing", producers), ("consuming", consumers)):
             if len(roles) != 1:
-                yield origin, f"pipeline `{name}` has {len(roles)} {side} roles; give those steps to exactly one"
+                yield origin, f"Pipeline `{name}` has {len(roles)} {side} roles. Give those steps to exactly one."
         if scope != ROOT and producers.total() != consumers.total():
             counts = f"{producers.total()} times and consumed {consumers.total()} times"
-            yield origin, f"in each turn of {shown(scope)}, `{name}` is produced {counts}; make the two equal"
+            yield origin, f"In each turn of {shown(scope)}, `{name}` is produced {counts}. Make the two equal."
     yield from _deadlock(plan)
 
 
@@ -36,19 +36,19 @@ def _unpaired(role: str, syncs: list[Sync]) -> Iterator[Fault]:
     for sync in syncs:
         name, opening = sync.pipeline, held.pop(sync.pipeline, None)
         if sync.opens and opening:
-            yield sync.origin, f"role `{role}` still holds pipeline `{name}`; call `{_closer(opening)}` first"
+            yield sync.origin, f"Role `{role}` still holds pipeline `{name}`. Call `{_closer(opening)}` first."
         elif sync.opens:
             held[name] = sync
         elif not opening:
             opener = "producer_acquire" if sync.produces else "consumer_wait"
-            yield sync.origin, f"role `{role}` does not hold pipeline `{name}` here; call `{opener}` first"
+            yield sync.origin, f"Role `{role}` does not hold pipeline `{name}` here. Call `{opener}` first."
         elif opening.produces != sync.produces:
-            yield sync.origin, f"role `{role}` took pipeline `{name}` by `{opening.kind}`; call `{_closer(opening)}`"
+            yield sync.origin, f"Role `{role}` took pipeline `{name}` by `{opening.kind}`. Call `{_closer(opening)}`."
         elif opening.stage != sync.stage:
             problem = f"`{opening.kind}` of `{name}` is at stage {opening.stage} but `{sync.kind}` at {sync.stage}"
-            yield sync.origin, f"{problem}; give both one stage"
+            yield sync.origin, f"{problem}. Give both one stage."
     for name, sync in held.items():
-        yield sync.origin, f"role `{role}` never gives pipeline `{name}` back; call `{_closer(sync)}` in the same list"
+        yield sync.origin, f"Role `{role}` never gives pipeline `{name}` back. Call `{_closer(sync)}` in the same list."
 
 
 def _closer(opening: Sync) -> str:
@@ -93,5 +93,5 @@ def _deadlock(plan: Plan) -> Iterator[Fault]:
             taken[sync.pipeline, sync.kind] += 1
     if stuck := {role: queue[0] for role, queue in waiting.items() if queue}:
         places = " and ".join(f"`{role}` at `{sync.kind}` of `{sync.pipeline}`" for role, sync in stuck.items())
-        message = f"the schedule hangs, with {places}; reorder the steps, or make the pipeline deeper"
+        message = f"The schedule hangs, with {places}. Reorder the steps, or make the pipeline deeper."
         yield next(iter(stuck.values())).origin, message

@@ -54,23 +54,23 @@ class Matching:
                 yield from self.match(stmt.then + stmt.otherwise, scope, (*guards, stmt))
             elif label is None:
                 if not isinstance(stmt, Annotation | Assume | Let) and stmt.origin.span not in declarations:
-                    advice = "pass `annotations={T.WSID: ...}`, or put it under `with T.ws_op(...)`"
-                    yield stmt.origin, f"this statement has no id, so the schedule cannot place it; {advice}"
+                    advice = "Pass `annotations={T.WSID: ...}`, or put it under `with T.ws_op(...)`"
+                    yield stmt.origin, f"This statement has no id, so the schedule cannot place it. {advice}."
             elif plan.around(label)[:1] != [scope]:
-                yield stmt.origin, f"no role lists `{label}` in {shown(scope)}, where it stands; add it to one"
+                yield stmt.origin, f"No role lists `{label}` in {shown(scope)}, where it stands. Add it to one."
             else:
                 self.units.setdefault(label, Unit([], guards, scope)).body.append(stmt)
                 if label in plan.scopes and isinstance(stmt, For | While):
                     yield from self.match(stmt.body, label, ())
                 if label in plan.scopes and (isinstance(stmt, Parallel) or getattr(stmt, "kind", "") == "vectorized"):
-                    yield stmt.origin, f"{shown(label)} must be a sequential loop; use `T.serial` or `T.Pipelined`"
+                    yield stmt.origin, f"{shown(label)} must be a sequential loop. Use `T.serial` or `T.Pipelined`."
 
     def faults(self) -> Iterator[Fault]:
         plan = self.plan
         for label in plan.placements:
             if label not in self.units and label not in self.labels.values():
                 scope = plan.scopes[plan.around(label)[0]]
-                yield scope.origin, f"no statement has the id `{label}`; give it to one, or remove the step"
+                yield scope.origin, f"No statement has the id `{label}`. Give it to one, or remove the step."
         for label, unit in self.units.items():
             yield from self._varying(label, unit) if label in plan.scopes else self._misplaced(label, unit)
         for role in plan.roles:
@@ -94,8 +94,8 @@ class Matching:
             for site in self.found.by_statement[stmt]:
                 written = any(each.mode != "read" for each in self.found.by_storage[site.buffer.storage])
                 if self._is_handed_over(site) or (written and site.buffer.scope not in _PER_ROLE):
-                    problem = f"the roles may see different values of `{site.buffer.name}`, but must all agree on"
-                    yield site.origin, f"{problem} whether {shown(label)} runs; test a local copy instead"
+                    problem = f"The roles may see different values of `{site.buffer.name}`, but must all agree on"
+                    yield site.origin, f"{problem} whether {shown(label)} runs. Test a local copy instead."
 
     def _misplaced(self, label: str, unit: Unit) -> Iterator[Fault]:
         roles = [role for _, role in self.plan.placements[label]]
@@ -103,13 +103,16 @@ class Matching:
         for site in self._sites(unit):
             repeated = site.mode != "read" and site.buffer.scope not in _PER_ROLE
             if len(roles) > 1 and (repeated or self._is_handed_over(site)):
-                problem = f"roles `{roles[0]}` and `{roles[1]}` both run `{label}`, and share `{site.buffer.name}`"
-                yield site.origin, f"{problem}; list it for one of them"
+                problem = f"Roles `{roles[0]}` and `{roles[1]}` both run `{label}`, and share `{site.buffer.name}`"
+                yield site.origin, f"{problem}. List it for one of them."
             for pipeline in self._holders(site.buffer.storage, label)[: site.mode != "read"]:
                 filled[pipeline.name] = site
         if len(filled) > 1:
             first, second, *_ = filled
-            yield filled[second].origin, f"`{label}` fills both `{first}` and `{second}`; split it into a step for each"
+            yield (
+                filled[second].origin,
+                f"`{label}` fills both `{first}` and `{second}`. Split it into a step for each.",
+            )
 
     def _play(self, role: str, scope: str, held: dict[str, Sync], passed: set[str], run: set[str]) -> Iterator[Fault]:
         """`passed` has the pipelines for which the role has taken a step, and `run` its earlier statements."""
@@ -129,18 +132,18 @@ class Matching:
                 for site in filter(self._is_handed_over, self._sites(self.units[step])):
                     if problem := self._unprotected(role, self._holders(site.buffer.storage, step), held, passed):
                         use = "reads" if site.mode == "read" else "writes"
-                        yield site.origin, f"role `{role}` {use} `{site.buffer.name}` in `{step}` {problem}"
+                        yield site.origin, f"Role `{role}` {use} `{site.buffer.name}` in `{step}` {problem}."
 
     def _unprotected(self, role: str, holders: list[Pipeline], held: dict[str, Sync], passed: set[str]) -> str | None:
         if not holders:
-            return "outside the scope of any pipeline that holds it; add a pipeline for this scope"
+            return "outside the scope of any pipeline that holds it. Add a pipeline for this scope."
         for pipeline in (pipeline for pipeline in holders if pipeline.name not in held):
             produces = any(each == role and sync.produces for _, each, sync in self.plan.syncs[pipeline.name])
             if pipeline is holders[0] or produces or (pipeline.depth > 1 and pipeline.name in passed):
                 pair = (
                     "`producer_acquire` and `producer_commit`" if produces else "`consumer_wait` and `consumer_release`"
                 )
-                return f"while it does not hold pipeline `{pipeline.name}`; put the step between {pair}"
+                return f"while it does not hold pipeline `{pipeline.name}`. Put the step between {pair}."
         return None
 
     def _undefined(self, role: str, label: str, run: set[str]) -> Iterator[Fault]:
@@ -150,4 +153,4 @@ class Matching:
                 source = self.labels.get(_place(self.found.lets[var].origin), label)
                 if source != label and source not in run:
                     problem = f"`{label}` uses `{var.name}`, but role `{role}` has not run `{source}`, which sets it"
-                    yield stmt.origin, f"{problem}; list that earlier for this role too"
+                    yield stmt.origin, f"{problem}. List that earlier for this role too."
