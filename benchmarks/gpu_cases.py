@@ -28,7 +28,7 @@ from tile_compiler.lowering import lower
 from tile_compiler.options import SourceFile
 from tile_compiler.targets import TARGETS
 from tile_lsp.process import Child, ChildLost, Message, Parent
-from tile_lsp.run.checking import Rehearsal, check_result, rehearse
+from tile_lsp.run.checking import PATIENCE, Rehearsal, check_result, rehearse
 from tile_lsp.run.comparison import compare, tolerance_of, verdict
 from tile_lsp.run.engines import Exchange, start_compiling
 from tile_lsp.run.gpu import DeviceError, Gpu
@@ -79,7 +79,12 @@ class Prepared(NamedTuple):
         kernel = self.facts.kernel
         read = (tensor for tensor in kernel.outputs if tensor in usage_of(kernel).read)
         return rehearse(
-            self.facts, self.scalars, {t: np.zeros(bytes_of(t, self.scalars), np.uint8) for t in read}, 0, budget
+            self.facts,
+            self.scalars,
+            {t: np.zeros(bytes_of(t, self.scalars), np.uint8) for t in read},
+            0,
+            budget,
+            PATIENCE,
         )
 
 
@@ -105,6 +110,8 @@ def prepared_from(
     if compilation.errors or not compilation.facts or not lowered.generated:
         raise RunFailed(compilation.errors[0].message if compilation.errors else f"not lowered: {lowered.reason}")
     kernel = compilation.facts.kernel
+    if any(tensor.pointer for part in usage_of(kernel) for tensor in part):
+        raise RunFailed("it takes addresses, which cannot be made up")
     known = {**{name: given.value for name, given in compilation.specialisation.arguments.items()}, **(stated or {})}
     scalars = choose_scalars(
         kernel, {v: int(known[v.name]) for v in free_variables(kernel) if known.get(v.name, "").isdigit()}

@@ -3,8 +3,12 @@
 from math import prod
 
 from tests.support import compilation
-from tile_compiler.interpreter.execution import host_values, interpret
+from tile_compiler.cuda.passes.block_order import reorder_blocks
+from tile_compiler.interpreter.execution import block_frame, host_values, interpret
 from tile_compiler.interpreter.tensors import sizes_of, to_array
+from tile_compiler.interpreter.values import evaluate
+from tile_compiler.ir.traverse import statements
+from tile_compiler.ops.annotation import BlockSwizzle
 from tile_lsp.run.comparison import compare, tolerance_of, verdict
 from tile_lsp.run.inputs import generate, tensor_bytes
 from tile_lsp.run.sampling import spread
@@ -35,6 +39,16 @@ def interpreted(text, given=None, **options):
     return {tensor.name: to_array(tensor, data, arguments.scalars) for tensor, data in tensors.items()}
 
 
+def _tiles_taken(facts, arguments, launch):
+    """For each block of the lowered launch, the tile code's block that it stands for, which `T.use_swizzle` changes."""
+    swizzles = [stmt for stmt in statements(launch.body) if isinstance(stmt, BlockSwizzle)]
+    reordered = reorder_blocks(launch, swizzles[-1]) if swizzles else launch
+    frame, grid = block_frame(facts, arguments, reordered), sizes_of(launch.grid, arguments.scalars)
+    for let in reordered.body[: len(reordered.body) - len(launch.body)]:
+        frame.env[let.var] = evaluate(let.value, frame)
+    return frame.full(sum(frame.env[name] * prod(grid[:axis]) for axis, name in enumerate(launch.block_vars))).ravel()
+
+
 def assert_lowering_agrees(kernel, given=None, *, blocks=None, seed=0, **options):
     """Lowers a kernel (its text, or its `Facts`), and compares its threads' result with that of its tile code.
 
@@ -49,7 +63,9 @@ def assert_lowering_agrees(kernel, given=None, *, blocks=None, seed=0, **options
     def sample(code):
         return blocks and {each: spread(prod(sizes_of(each.grid, arguments.scalars)), blocks) for each in code.launches}
 
-    before = interpret(facts, arguments, blocks=sample(facts.kernel))
+    chosen = sample(facts.kernel)
+    chosen = chosen and {launch: _tiles_taken(facts, arguments, launch)[ids] for launch, ids in chosen.items()}
+    before = interpret(facts, arguments, blocks=chosen)
     after = interpret(facts, arguments, program=program, blocks=sample(program.kernel))
     tolerance = tolerance_of(facts.kernel)
     differences = [

@@ -218,3 +218,56 @@ def test_assumptions_and_assertions_are_checked():
 def test_external_code_is_refused_rather_than_guessed():
     with pytest.raises(Refusal, match="mystery"):
         interpreted(kernel('out: T.Tensor((64,), "int32")', 'out[tx] = T.call_extern("int32", "mystery", tx)'))
+
+
+def test_iterations_of_one_thread_build_on_each_other():
+    body = """
+        partial = T.alloc_fragment((64,), "float32")
+        T.annotate_layout({partial: T.Fragment((64,), forward_fn=lambda i: (i, 0))})
+        T.clear(partial)
+        for i in T.Parallel(256):
+            partial[i // 4] += x[i]
+        T.copy(partial, out)
+    """
+    t = interpreted(kernel('x: T.Tensor((256,), "float32"), out: T.Tensor((64,), "float32")', body))
+    np.testing.assert_allclose(t["out"], t["x"].reshape(64, 4).sum(axis=1), atol=1e-6)
+
+
+def test_a_warp_that_arrives_twice_counts_twice():
+    body = """
+        if tx < 32:
+            T.named_barrier_arrive(1, 64)
+            T.sync_threads(barrier_id=1, arrive_count=64)
+            out[tx] = 1
+        elif out[0] < 0:
+            T.named_barrier_arrive(1, 64)
+    """
+    assert interpreted(kernel('out: T.Tensor((32,), "int32")', body), {"out": np.zeros(32)})["out"].all()
+
+
+def test_random_numbers_are_philox():
+    body = """
+        T.rng_init(0, tx, 0)
+        for i in T.serial(4):
+            bits[tx, i] = T.rng_rand()
+        for i in T.serial(64):
+            normal[tx, i] = T.rng_rand_float(dist="normal")
+    """
+    t = interpreted(kernel('bits: T.Tensor((64, 4), "uint32"), normal: T.Tensor((64, 64), "float32")', body))
+    assert t["bits"][0].tolist() == [0x6627E8D5, 0xE169C58D, 0xBC57AC4C, 0x9B00DBD8]  # its authors' test vector
+    assert len(np.unique(t["normal"])) > 4090 and abs(t["normal"].mean()) < 0.05 and abs(t["normal"].std() - 1) < 0.05
+
+
+@pytest.mark.parametrize(
+    ("dtype", "function", "expected"),
+    [
+        ("float16", "__float2half_rz", [2050, -2050, 1.5]),
+        ("float16", "__float2half_rd", [2050, -2052, 1.5]),
+        ("int32", "__float2int_ru", [2052, -2051, 2]),
+        ("float32", "roundf", [2052, -2052, 2]),
+    ],
+)
+def test_external_functions_round_as_named(dtype, function, expected):
+    body = f'out[tx] = T.call_extern("{dtype}", "{function}", x[tx])'
+    text = kernel(f'x: T.Tensor((3,), "float32"), out: T.Tensor((3,), "{dtype}")', body, threads=3)
+    assert interpreted(text, {"x": np.array([2051.5, -2051.5, 1.5])})["out"].tolist() == expected

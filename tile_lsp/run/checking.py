@@ -1,6 +1,8 @@
 """Runs the interpreter on as much of a kernel as a budget allows, and checks a device's result against it."""
 
 from collections.abc import Callable, Mapping
+from math import inf
+from time import monotonic
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +20,8 @@ from tile_lsp.run.inputs import Style, generate
 from tile_lsp.run.report import Check, RunFailed
 from tile_lsp.run.sampling import Sample, choose_blocks
 
+PATIENCE = 10.0
+"""A kernel that has a GPU to run on is left unchecked rather than wait longer for the interpreter."""
 INTERPRETER = "the interpreter"
 
 Fetch = Callable[[Buffer, Array | None], Array | None]
@@ -32,6 +36,8 @@ class Rehearsal(NamedTuple):
     launches: list[Launch]
     """Those that were run: as far as the first that was only sampled, whose successors would lack their inputs."""
     outcome: Outcome | Refusal
+    patience: float
+    """The seconds that the interpreter gets for each attempt."""
 
     @property
     def scope(self) -> str:
@@ -45,10 +51,11 @@ def scope_of(samples: Mapping[Launch, Sample], launches: list[Launch]) -> str:
     return f"{run:,} of {total:,} blocks"
 
 
-def _not_finite(outcome: Outcome) -> int:
+def _not_finite(outcome: Outcome) -> float:
+    """The share of such values in the worst tensor. Kernels store minus infinity on purpose."""
     floats = ((tensor, data) for tensor, data in outcome.tensors.items() if tensor.dtype.is_float)
     values = (widen(lanes_at(tensor, data, outcome.stored.get(tensor))) for tensor, data in floats)
-    return sum(int(np.count_nonzero(np.isnan(each) | (each == np.inf))) for each in values)
+    return max((np.count_nonzero(~(each < np.inf)) / each.size for each in values if each.size), default=0.0)
 
 
 def _plan(facts: Facts, scalars: Scalars, budget: int | None) -> tuple[dict[Launch, Sample], list[Launch]]:
@@ -60,27 +67,30 @@ def _plan(facts: Facts, scalars: Scalars, budget: int | None) -> tuple[dict[Laun
     return (samples, launches[: sampled[0] + 1]) if sampled else ({}, launches)
 
 
-def rehearse(facts: Facts, scalars: Scalars, given: Mapping[Buffer, Array], seed: int, budget: int | None) -> Rehearsal:
+def rehearse(
+    facts: Facts, scalars: Scalars, given: Mapping[Buffer, Array], seed: int, budget: int | None, patience: float = inf
+) -> Rehearsal:
     """Makes the inputs, in the first style that gives a finite result. Raises `RunFailed` if the kernel faults."""
     samples, launches = _plan(facts, scalars, budget)
     blocks = {launch: samples[launch].blocks for launch in launches} if samples else None
-    finished: list[tuple[int, Rehearsal]] = []
+    finished: list[tuple[float, Rehearsal]] = []
     faults: list[Fault] = []
     for style in Style:
         arguments = generate(facts.kernel, scalars, given, seed, style)
         made = [tensor for tensor in arguments.tensors if tensor not in given]
         integers = ", ".join(f"`{tensor.name}`" for tensor in made if tensor.dtype.is_integer)
         try:
-            outcome = interpret(facts, arguments, blocks=blocks)
+            outcome = interpret(facts, arguments, blocks=blocks, deadline=monotonic() + patience)
         except Refusal as refusal:
-            return Rehearsal(arguments, style, samples, launches, refusal)
+            return Rehearsal(arguments, style, samples, launches, refusal, patience)
         except Fault as fault:
             faults.append(fault)
             if not made or (not integers and style is Style.SMALL):
                 break
             continue
-        finished.append((_not_finite(outcome), Rehearsal(arguments, style, samples, launches, outcome)))
-        if not finished[-1][0] or not made or style is not Style.NORMAL:
+        finished.append((_not_finite(outcome), Rehearsal(arguments, style, samples, launches, outcome, patience)))
+        # Integers of 0 or 1 test so little that a result must be mostly lost before they are worth trying.
+        if not finished[-1][0] or not made or (style is Style.SMALL and (not integers or finished[-1][0] < 0.5)):
             break
     # A fault that other floats avoid is still the kernel's own. One that other integers avoid may be ours.
     if finished and (integers or not faults):
@@ -101,7 +111,9 @@ def _resume(facts: Facts, rehearsal: Rehearsal, launch: Launch, fetch: Fetch) ->
             return None
         tensors[tensor] = data
     blocks = {launch: rehearsal.samples[launch].blocks}
-    return interpret(facts, rehearsal.arguments._replace(tensors=tensors), blocks=blocks)
+    return interpret(
+        facts, rehearsal.arguments._replace(tensors=tensors), blocks=blocks, deadline=monotonic() + rehearsal.patience
+    )
 
 
 def check_result(facts: Facts, rehearsal: Rehearsal, fetch: Fetch) -> Check:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tile_compiler.interpreter.memory import Scattered
-from tile_compiler.interpreter.numbers import Array, float_limits, unpack
+from tile_compiler.interpreter.numbers import Array, float_limits, unpack, widen
 from tile_compiler.interpreter.tensors import Scalars, sizes_of
 from tile_compiler.ir.arith import walk
 from tile_compiler.ir.buffers import Buffer
@@ -71,6 +71,18 @@ def lanes_at(tensor: Buffer, data: Array, offsets: Array | None) -> Array:
     if offsets is None:
         return unpack(data, tensor.dtype)
     return np.asarray(Scattered(tensor.dtype, offsets, None).read(data, tensor.dtype))
+
+
+def describe(tensor: Buffer, data: Array, offsets: Array | None) -> str:
+    """For a result that there is nothing to compare with."""
+    values = widen(lanes_at(tensor, data, None if offsets is None else np.unique(offsets)))
+    finite = values[np.isfinite(values)]
+    parts = [f"{tensor.name}: {values.size:,} values"]
+    if finite.size:
+        parts.append(f"from {finite.min():.4g} to {finite.max():.4g}, mean {finite.mean(dtype=np.float64):.3g}")
+    for name, test in (("NaN", np.isnan), ("infinite", np.isinf)) if finite.size < values.size else ():
+        parts += [f"{count:,} {name}"] if (count := np.count_nonzero(test(values))) else []
+    return ", ".join(parts)
 
 
 def _position(tensor: Buffer, offset: int, scalars: Scalars) -> str:

@@ -13,9 +13,11 @@ from tile_compiler.ir.arith import COMPARISONS, cast, counter, loads, substitute
 from tile_compiler.ir.buffers import Buffer, Region, Scope
 from tile_compiler.ir.expr import ZERO, Binary, Call, Expr, Load, Var, constant, index
 from tile_compiler.ir.kernel import Kernel
-from tile_compiler.ir.statements import For, Launch, Let, Parallel, Stmt, Store
+from tile_compiler.ir.statements import Assume, For, Launch, Let, Parallel, Stmt, Store
 from tile_compiler.ir.traverse import statements
+from tile_compiler.ops.ascend.vector import Gather
 from tile_compiler.ops.copy import Copy
+from tile_compiler.ops.debug import Assert
 from tile_lsp.run.sizes import tensors_of, with_sizes
 
 _UNBOUNDED = 1 << 30
@@ -29,6 +31,8 @@ class Role(NamedTuple):
     kind: Literal["index", "length", "starts", "boundaries"]
     limit: int
     """The largest index or length, or the extent that starts and boundaries divide up."""
+    step: int = 1
+    """What the values are multiplied by, for offsets that count bytes."""
 
 
 class _Flow:
@@ -44,6 +48,7 @@ class _Flow:
         self.compared: dict[Buffer, int] = {}
         self.positions: dict[Buffer, set[Expr]] = {tensor: set() for tensor in self.element}
         self.lengths: set[Buffer] = set()
+        self.steps: dict[Buffer, int] = {}
 
     def resolve(self, expression: Expr) -> Expr:
         def change(node: Expr) -> Expr:
@@ -66,12 +71,23 @@ class _Flow:
         for start, count, extent in zip(region.starts, region.extents, region.buffer.shape, strict=True):
             if start.pure and start.vars.isdisjoint(self.names):
                 continue
-            last, size = index(self.resolve(start)) + self.resolve(count) - 1, constant(self.resolve(extent))
-            for tensor in self.sources(last) if size else ():
-                limit = self._largest(last, self.element[tensor], size or 0)
-                if limit < _UNBOUNDED:
-                    self.limits[tensor] = min(limit, self.limits.get(tensor, limit))
-                    self.extents[tensor] = min(size or 0, self.extents.get(tensor, _UNBOUNDED))
+            self.keep_below(index(self.resolve(start)) + self.resolve(count) - 1, constant(self.resolve(extent)))
+
+    def keep_below(self, last: Expr, size: int | None) -> None:
+        for tensor in self.sources(last) if size else ():
+            limit = self._largest(last, self.element[tensor], size or 0)
+            if limit < _UNBOUNDED:
+                self.limits[tensor] = min(limit, self.limits.get(tensor, limit))
+                self.extents[tensor] = min(size or 0, self.extents.get(tensor, _UNBOUNDED))
+
+    def require(self, condition: Expr) -> None:
+        """What the author asserts or assumes."""
+        if isinstance(condition, Binary) and condition.op == "and":
+            self.require(condition.a)
+            self.require(condition.b)
+        elif isinstance(condition, Binary) and condition.op in ("lt", "le") and condition.a.dtype.is_integer:
+            size = index(self.resolve(condition.b)) + int(condition.op == "le")
+            self.keep_below(index(self.resolve(condition.a)), constant(size))
 
     def _largest(self, last: Expr, element: Var, size: int) -> int:
         """With every other unknown at zero."""
@@ -101,6 +117,11 @@ class _Flow:
                     self.positions[load.buffer].add(index(load.indices[-1]))
         if isinstance(stmt, Let) and stmt.var.dtype.is_integer:
             self.names[stmt.var] = self.resolve(stmt.value)
+        elif isinstance(stmt, Assume | Assert):
+            self.require(stmt.condition)
+        elif isinstance(stmt, Gather) and (offsets := self.held.get(stmt.offsets.buffer.storage)):
+            self.steps.update(dict.fromkeys(self.sources(offsets), stmt.src.buffer.dtype.bytes_for(1)))
+            self.keep_below(index(offsets), constant(self.resolve(stmt.src.size)))
         elif isinstance(stmt, For):
             self.count_up_to(stmt.var, stmt.extent)
         elif isinstance(stmt, Parallel | Launch):
@@ -128,7 +149,11 @@ class _Flow:
             return Role("boundaries", extent)
         if len(tensor.shape) == 1 and _START.search(tensor.name):
             return Role("starts", extent)
-        return Role("length" if tensor in self.lengths or _LENGTH.search(tensor.name) else "index", limit)
+        return Role(
+            "length" if tensor in self.lengths or _LENGTH.search(tensor.name) else "index",
+            limit,
+            self.steps.get(tensor, 1),
+        )
 
 
 def roles_of(kernel: Kernel, scalars: Scalars) -> dict[Buffer, Role]:

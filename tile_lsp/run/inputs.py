@@ -84,7 +84,9 @@ def generate(
         generator = np.random.default_rng([seed, zlib.crc32(tensor.name.encode())])
         if role := roles.get(tensor):
             fitting = role._replace(limit=min(role.limit, tensor.dtype.limits[1]))
-            tensors[tensor] = from_array(tensor, _in_role(generator, fitting, sizes_of(tensor.shape, scalars)), scalars)
+            tensors[tensor] = from_array(
+                tensor, _in_role(generator, fitting, sizes_of(tensor.shape, scalars)) * role.step, scalars
+            )
         else:
             size, lane = bytes_of(tensor, scalars), tensor.dtype.with_lanes(1)
             period = pack(_random(generator, lane, min(_PERIOD, size) * 8 // lane.storage_bits, style), lane)

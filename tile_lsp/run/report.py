@@ -49,7 +49,7 @@ class Resources(NamedTuple):
         parts = (
             self.grid and f"{' x '.join(map(str, self.grid))} blocks of {self.threads} threads",
             self.registers is not None and f"{self.registers} registers",
-            self.spill_bytes is not None and f"{self.spill_bytes or 'no'} bytes spilled",
+            self.spill_bytes is not None and f"{self.spill_bytes:,} bytes spilled",
             self.shared_bytes is not None and f"{self.shared_bytes:,} shared bytes",
             self.occupancy is not None and f"occupancy {self.occupancy:.0%} ({self.blocks_per_sm} blocks per SM)",
         )
@@ -73,6 +73,8 @@ class Report(NamedTuple):
     arguments: Mapping[str, Mapping[str, str]] = MappingProxyType({})
     """Each name's `value` and `source`."""
     inputs: str = ""
+    results: tuple[str, ...] = ()
+    """The range of each tensor that the interpreter stored to, where it stood in for a GPU."""
     checks: tuple[Check, ...] = ()
     time_ms: float | None = None
     """The median, from CUDA events, with the L2 cache emptied before each launch."""
@@ -109,13 +111,19 @@ class Report(NamedTuple):
         ran = f"ran on {self.device}" if self.time_ms is None else f"{self.time_ms:.4g} ms on {self.device}"
         return f"{name}: {', '.join([ran, *(verdicts or ['result not checked'])])}"
 
+    def _arguments_by_source(self) -> Iterator[str]:
+        for source in dict.fromkeys(given["source"] for given in self.arguments.values()):
+            named = (f"{name}={given['value']}" for name, given in self.arguments.items() if given["source"] == source)
+            yield f"{', '.join(named)} ({source})"
+
     def _rows(self) -> Iterator[tuple[str, object]]:
         if failure := self.failure:
             yield "Failed", (f"{failure.path}:{failure.line}: " if failure.line else "") + failure.message
         yield "Device", self.device
         yield "Compiler", self.compiler
-        yield "Arguments", ", ".join(f"{name}={a['value']} ({a['source']})" for name, a in self.arguments.items())
+        yield "Arguments", "\n".join(self._arguments_by_source())
         yield "Inputs", self.inputs
+        yield "Results", "\n".join(self.results)
         for check in self.checks:
             yield f"Against {check.against}", f"{check.status}: {check.detail}"
         if self.time_ms is not None and self.spread_ms:

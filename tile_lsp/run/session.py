@@ -8,6 +8,7 @@ import os
 import tempfile
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
+from math import inf
 from typing import Protocol
 
 import numpy as np
@@ -25,8 +26,8 @@ from tile_compiler.lowering import lower
 from tile_compiler.options import SourceFile
 from tile_lsp import __version__
 from tile_lsp.run import engines
-from tile_lsp.run.checking import Fetch, Rehearsal, check_result, rehearse
-from tile_lsp.run.comparison import compare, tolerance_of, verdict
+from tile_lsp.run.checking import PATIENCE, Fetch, Rehearsal, check_result, rehearse
+from tile_lsp.run.comparison import compare, describe, tolerance_of, verdict
 from tile_lsp.run.gpu import DeviceError, Gpu
 from tile_lsp.run.inputs import portable, read_arrays, tensor_bytes
 from tile_lsp.run.job import Job
@@ -135,6 +136,14 @@ class Session:
     def _inputs(self, facts: Facts) -> tuple[Scalars, dict[Buffer, Array]]:
         job, kernel, known = self._job, facts.kernel, self.report.arguments
         variables = free_variables(kernel)
+        for tensor in (tensor for tensor in usage_of(kernel).read | usage_of(kernel).stored if tensor.pointer):
+            message = f"`{tensor.name}` is made from an address that the caller gives, and we cannot make one up"
+            raise RunFailed(message, tensor.origin.span.path, tensor.origin.span.line)
+        if sampled := [name for name, given in known.items() if given["source"] == "sample" and name.isidentifier()]:
+            self._note(
+                f"Nothing in the code gives {', '.join(sampled)}, so samples were used, which may not suit the kernel. "
+                "Give yours with `--arg`, a `# <typecheck>` comment or `tile-lint record`."
+            )
         asked = job.arguments.keys() & {variable.name for variable in variables}
         known = {**{name: {"value": job.arguments[name], "source": "--arg"} for name in asked}, **known}
         stated = {v: _number(v, known[v.name]["value"]) for v in variables if v.name in known}
@@ -157,7 +166,8 @@ class Session:
 
     def _rehearse(self, facts: Facts, scalars: Scalars, given: Mapping[Buffer, Array], budget: int | None) -> Rehearsal:
         self._step("Running on the interpreter", timed=True)
-        rehearsal = rehearse(facts, scalars, given, self._job.seed, budget)
+        patience = min(PATIENCE, self._job.timeout / 4) if self.report.on_gpu else inf
+        rehearsal = rehearse(facts, scalars, given, self._job.seed, budget, patience)
         made = [tensor.name for tensor in rehearsal.arguments.tensors if tensor not in given]
         sources = (
             given and f"{', '.join(tensor.name for tensor in given)} from the file",
@@ -166,10 +176,9 @@ class Session:
         self._update(inputs="; ".join(source for source in sources if source))
         if isinstance(rehearsal.outcome, Outcome):
             self._update(printed=tuple(rehearsal.outcome.printed))
-            for origin, buffer in list(rehearsal.outcome.guarded.items())[:3]:
-                self._note(
-                    f"Line {origin.span.line} reaches outside `{buffer.name}`, where TileLang guards the access."
-                )
+            if guarded := rehearsal.outcome.guarded:
+                places = dict.fromkeys(f"`{buffer.name}` at line {at.span.line}" for at, buffer in guarded.items())
+                self._note(f"Accesses reach outside {', '.join(places)}; there loads give 0 and stores are dropped.")
         return rehearsal
 
     def _compile(self, compilation: Compilation, architecture: str) -> tuple[Generated, Callable[[], Binary]] | str:
@@ -191,8 +200,15 @@ class Session:
         outcome = rehearsal.outcome
         if isinstance(outcome, Refusal):
             raise outcome
+        if rehearsal.samples and not any(len(rehearsal.samples[launch].blocks) for launch in rehearsal.launches):
+            raise RunFailed(
+                "its blocks wait for each other, and all of them would take the interpreter long; "
+                "give smaller sizes with `--arg`, or run them anyway with `--save`"
+            )
         if rehearsal.scope:
             self._note(f"Only {rehearsal.scope} were run; `--save` runs them all.")
+        stored = ((t, data, outcome.stored.get(t)) for t, data in outcome.tensors.items() if t in kernel.params)
+        self._update(results=tuple(describe(t, data, at) for t, data, at in stored if at is None or at.size))
         self._conclude(facts, rehearsal, lambda tensor, _: outcome.tensors.get(tensor), outcome.stored)
         if isinstance(compiling, str):
             self._note(f"Registers are not known: {compiling}.")
@@ -200,7 +216,7 @@ class Session:
             self._step("Compiling")
             try:
                 binary = compiling[1]()
-                self._update(compiler=f"none for this run; the launch figures are for {self._our_compiler(binary)}")
+                self._update(compiler=f"{self._our_compiler(binary)} (compiled for its figures, and not run)")
             except (Unavailable, RunFailed) as missing:
                 binary = None
                 self._note(f"Registers are not known: {missing}")

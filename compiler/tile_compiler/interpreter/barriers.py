@@ -39,8 +39,9 @@ def _returned(frame: Frame) -> Array:
 
 class _NamedBarriers:
     def __init__(self, frame: Frame) -> None:
-        self.arrived = np.zeros((_NAMED_BARRIERS, *frame.shape[:2]), bool)
-        self.waiting = np.zeros_like(self.arrived)
+        self.arrivals = np.zeros((_NAMED_BARRIERS, *frame.shape[:2]), np.int32)
+        """A thread that arrives without waiting may arrive again, and counts again."""
+        self.waiting = np.zeros(self.arrivals.shape, bool)
 
 
 def named_barrier(frame: Frame, number: Value, count: int | None, waits: bool = True) -> Waits:
@@ -51,18 +52,18 @@ def named_barrier(frame: Frame, number: Value, count: int | None, waits: bool = 
     if used[0] < 0 or used[-1] >= _NAMED_BARRIERS:
         raise frame.fault(f"a barrier's id must be in 0..{_NAMED_BARRIERS - 1}")
     for each in used:
-        state.arrived[each] |= active & (numbers == each)
+        state.arrivals[each] += active & (numbers == each)
         state.waiting[each] |= active & (numbers == each) & waits
     while True:
         for each in used:
-            arrived = state.arrived[each]
-            complete = (arrived | _returned(frame)).all(axis=1) if count is None else arrived.sum(axis=1) >= count
+            arrivals, arrived = state.arrivals[each], state.arrivals[each] > 0
+            complete = (arrived | _returned(frame)).all(axis=1) if count is None else arrivals.sum(axis=1) >= count
             for block in np.flatnonzero(complete & arrived.any(axis=1)).tolist():
                 if ordering and (count is None or state.waiting[each, block].all()):
                     ordering.meet(block, np.ones_like(arrived[block]))
                 elif ordering:
                     ordering.acquire(block, state.waiting[each, block], ordering.release(block, arrived[block]))
-                arrived[block] = state.waiting[each, block] = False
+                arrivals[block] = state.waiting[each, block] = False
         if not waits or not (state.waiting[used] & active).any():
             return
         yield frame.origin

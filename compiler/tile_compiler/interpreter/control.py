@@ -4,11 +4,13 @@ Threads advance in lockstep, except that a branch which has to wait for other th
 branches next to it run. That is enough for producer and consumer warps, and for Ascend's cube and vector units.
 """
 
+import time
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from tile_compiler.findings import Refusal
 from tile_compiler.interpreter.frame import Flow, Frame, Waits
 from tile_compiler.interpreter.lanes import narrowed, with_threads
 from tile_compiler.interpreter.numbers import Array
@@ -137,6 +139,8 @@ def run_block(block: Block, frame: Frame) -> Waits:
 
 def _iteration(frame: Frame, flow: Flow) -> Frame | None:
     """The lanes that are still in the loop."""
+    if time.monotonic() > frame.batch.machine.plan.deadline:
+        raise Refusal("one block of this kernel takes the interpreter too long; try smaller sizes")
     inner = frame.copy() if flow.ended is None else frame.where(~flow.ended)
     if inner:
         inner.flow, flow.skipping = flow, None

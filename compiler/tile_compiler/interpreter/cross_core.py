@@ -7,7 +7,7 @@ import numpy as np
 from tile_compiler.interpreter.control import ON_CUBE, executes
 from tile_compiler.interpreter.frame import THREAD, Frame, Waits
 from tile_compiler.interpreter.numbers import Value
-from tile_compiler.interpreter.values import uniform
+from tile_compiler.interpreter.values import evaluate
 from tile_compiler.ir.statements import Launch, Section
 from tile_compiler.ir.traverse import with_parents
 from tile_compiler.ops.ascend.sync import CrossFlag, SyncAll
@@ -41,7 +41,14 @@ def _arrived(frame: Frame, flag: int, mode: int) -> Value:
 
 @executes(CrossFlag)
 def _cross_flag(op: CrossFlag, frame: Frame) -> Waits:
-    flag, cube, counters = uniform(op.flag, frame), ON_CUBE in frame.env, frame.batch.state(_counters, frame)
+    flags = frame.full(evaluate(op.flag, frame))
+    for flag in np.unique(flags[frame.active]).tolist():
+        if cores := frame.where(flags == flag):
+            yield from _use_flag(op, cores, flag)
+
+
+def _use_flag(op: CrossFlag, frame: Frame, flag: int) -> Waits:
+    cube, counters = ON_CUBE in frame.env, frame.batch.state(_counters, frame)
     if op.action == "set":
         _count(frame, "set", cube, _WHOLE_BLOCK if op.mode is None else op.mode, flag)
         return

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Mapping
-from math import prod
+from math import inf, prod
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -15,13 +15,13 @@ from tile_compiler.interpreter.cost import cost_of
 from tile_compiler.interpreter.frame import Batch, Fault, Frame, Waits
 from tile_compiler.interpreter.groups import check_drained
 from tile_compiler.interpreter.lanes import with_threads
-from tile_compiler.interpreter.machine import Machine
+from tile_compiler.interpreter.machine import Machine, Plan
 from tile_compiler.interpreter.memory import POISON, Memory
 from tile_compiler.interpreter.numbers import Array, Value, convert
 from tile_compiler.interpreter.races import RaceDetector
 from tile_compiler.interpreter.stores import byte_size, fresh_memory
 from tile_compiler.interpreter.tensors import Arguments, Usage, repeated, usage_of
-from tile_compiler.interpreter.values import evaluate, uniform
+from tile_compiler.interpreter.values import Uneven, evaluate, uniform
 from tile_compiler.ir.buffers import Buffer, Scope
 from tile_compiler.ir.expr import Var
 from tile_compiler.ir.statements import Allocate, Launch, Let
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from tile_compiler.cuda.program import Program
 
 # Each of these modules registers the statements or calls that it models.
-_MODELS = ("barriers", "intrinsics", "other_ops", "tiles")
+_MODELS = ("barriers", "externals", "intrinsics", "other_ops", "tiles")
 _LOWERED_MODELS = ("instructions", "hopper")
 _ASCEND_MODELS = ("cross_core",)
 
@@ -96,13 +96,11 @@ def _over_blocks(host: Frame, launch: Launch, blocks: Array | None) -> Frame:
 
 @executes(Launch)
 def _launch(launch: Launch, host: Frame) -> None:
-    machine = host.batch.machine
+    machine, plan = host.batch.machine, host.batch.machine.plan
     grid, threads = ([uniform(extent, host) for extent in extents] for extents in (launch.grid, launch.threads))
-    blocks = np.arange(max(0, prod(grid))) if machine.blocks is None else machine.blocks.get(launch, np.arange(0))
+    blocks = np.arange(max(0, prod(grid))) if plan.blocks is None else plan.blocks.get(launch, np.arange(0))
     sizes = {name: value for name, value in host.env.items() if isinstance(name, Var) and isinstance(value, int)}
-    step = max(1, len(blocks)) if needs_whole_grid(launch) else cost_of(launch, sizes).batch
-    if machine.lowered and not needs_whole_grid(launch):
-        step = min(step, _LOWERED_BATCH)
+    step = max(1, len(blocks)) if needs_whole_grid(launch) else min(cost_of(launch, sizes).batch, plan.largest_batch)
     for first in range(0, len(blocks), step):
         frame = _over_blocks(host, launch, blocks[first : first + step])
         if machine.program:
@@ -123,13 +121,13 @@ def _tensor_memory(host: Frame, buffer: Buffer, given: Array | None, usage: Usag
     machine, size = host.batch.machine, byte_size(buffer, host)
     if given is not None and given.size:
         # Reading through a period is slower, which a sample of the blocks does little of.
-        written_out = buffer in usage.stored or (given.size < size and machine.blocks is None)
+        written_out = buffer in usage.stored or (given.size < size and machine.plan.blocks is None)
         memory = Memory(repeated(given, size) if written_out else given, 0, size)
     elif buffer in usage.read and (buffer in machine.kernel.outputs or buffer not in machine.kernel.params):
         memory = fresh_memory(host, buffer, ())
     else:
         memory = Memory.allocate(size, (), 0)
-    memory.log = [] if machine.blocks is not None else None
+    memory.log = [] if machine.plan.blocks is not None else None
     return memory
 
 
@@ -157,19 +155,32 @@ def _differs(first: Memory, second: Memory) -> bool:
 
 
 def interpret(
-    facts: Facts, arguments: Arguments, *, program: Program | None = None, blocks: Mapping[Launch, Array] | None = None
+    facts: Facts,
+    arguments: Arguments,
+    *,
+    program: Program | None = None,
+    blocks: Mapping[Launch, Array] | None = None,
+    deadline: float = inf,
 ) -> Outcome:
     """Runs the tile code, or `program` thread by thread. The arguments are left as they are.
 
     `blocks` numbers the blocks to run, first grid axis fastest; a launch that it leaves out is skipped.
-    Raises `Fault` for what the kernel does wrong, and `Refusal` for what cannot be interpreted.
+    Raises `Fault` for what the kernel does wrong, and `Refusal` for what cannot be interpreted by the deadline.
     """
-    machine = Machine(facts, program, blocks, None)
+    plan = Plan(program, blocks, deadline)
+    try:
+        return _interpret(facts, arguments, plan._replace(largest_batch=_LOWERED_BATCH) if program else plan)
+    except Uneven:
+        return _interpret(facts, arguments, plan._replace(largest_batch=1))
+
+
+def _interpret(facts: Facts, arguments: Arguments, plan: Plan) -> Outcome:
+    machine = Machine(facts, plan)
     memories = _execute(machine, arguments)
     # Valid kernels read padding that they never use, so a read is a fault only if other rubbish gives another result.
     for buffer, fault in machine.uninitialised.items():
         try:
-            again = _execute(Machine(facts, program, blocks, buffer), arguments)
+            again = _execute(Machine(facts, plan._replace(poisoned=buffer)), arguments)
         except Fault:
             raise fault from None
         if any(_differs(memories[param], again[param]) for param in memories if param in facts.kernel.params):
@@ -181,14 +192,14 @@ def interpret(
 
 def block_frame(facts: Facts, arguments: Arguments, launch: Launch) -> Frame:
     """For evaluating expressions of the inputs and the block's position, in every block at once."""
-    host = _host_frame(Machine(facts, None, None, None), arguments.scalars)
+    host = _host_frame(Machine(facts, Plan()), arguments.scalars)
     host.env.update({tensor: Memory(data, 0, byte_size(tensor, host)) for tensor, data in arguments.tensors.items()})
     return _over_blocks(host, launch, None)
 
 
 def host_values(facts: Facts, scalars: Mapping[Var, int | float]) -> dict[Var, int | float]:
     """The scalars, and what the kernel computes from them alone before its launches."""
-    host, values = _host_frame(Machine(facts, None, None, None), scalars), dict(scalars)
+    host, values = _host_frame(Machine(facts, Plan()), scalars), dict(scalars)
     for stmt in facts.kernel.body:
         if isinstance(stmt, Let) and stmt.value.pure:
             host.env[stmt.var] = evaluate(stmt.value, host)

@@ -29,7 +29,7 @@ Model = Callable[[Call, Frame], Value]
 _SAME_NAME = "abs floor ceil trunc exp exp2 log log2 log10 log1p sqrt sin cos tan sinh cosh tanh"
 _SAME_NAME += " asin acos atan asinh acosh atanh atan2 pow fmod hypot copysign nextafter isnan isinf isfinite"
 
-_MATH: dict[str, Callable[..., Value]] = {
+MATH: dict[str, Callable[..., Value]] = {
     **{name: getattr(np, name) for name in _SAME_NAME.split()},
     **{f"__{name}": getattr(np, name) for name in ("exp", "log", "log2", "log10", "sin", "cos", "tan")},
     **dict.fromkeys(("round", "nearbyint"), np.rint),
@@ -55,7 +55,6 @@ _MATH: dict[str, Callable[..., Value]] = {
     "pow_of_int": lambda x, n: x ** n.astype(x.dtype),
     "ldexp": lambda x, n: np.ldexp(x, n.astype(np.int32)),
 }
-_CUDA_VOTES = ("__any_sync", "__all_sync", "__ballot_sync", "__match_any_sync")
 _MODELS: dict[str, Model] = {}
 
 
@@ -67,36 +66,23 @@ def models(*names: str) -> Callable[[Model], Model]:
     return register
 
 
-def _text(operand: Expr) -> str:
+def text_of(operand: Expr) -> str:
     return operand.value if isinstance(operand, Text) else ""
 
 
-def _apply(name: str, operands: tuple[Expr, ...], call: Call, frame: Frame) -> Value:
+def apply_math(name: str, operands: tuple[Expr, ...], call: Call, frame: Frame) -> Value:
     """A directed rounding moves a result by one unit in the last place at most, so it is ignored."""
     values = [widen(evaluate(operand, frame)) for operand in operands if not isinstance(operand, Text)]
-    return convert(_MATH[name](*values), call.dtype)
+    return convert(MATH[name](*values), call.dtype)
 
 
 @evaluates(Call)
 def _call(call: Call, frame: Frame) -> Value:
-    if call.name in _MATH:
-        return _apply(call.name, call.operands, call, frame)
+    if call.name in MATH:
+        return apply_math(call.name, call.operands, call, frame)
     if call.name not in _MODELS:
         raise frame.refusal(f"`T.{call.name}`")
     return _MODELS[call.name](call, frame)
-
-
-@models("call_extern", "call_pure_extern", "call_intrin")
-def _external(call: Call, frame: Frame) -> Value:
-    """Only C's mathematical functions and CUDA's votes are known."""
-    name = _text(call.operands[0])
-    if name in _CUDA_VOTES:
-        mask, value = call.operands[1:]
-        return _call(Call(name.removeprefix("__"), (value, mask), call.dtype, functional=False), frame)
-    for known in (name, name.removesuffix("f"), name.removesuffix("f").removeprefix("f")):
-        if known in _MATH and call.dtype.is_float:
-            return _apply(known, call.operands[1:], call, frame)
-    raise frame.refusal(f"the external function `{name}`")
 
 
 def _bits(operand: Expr, frame: Frame) -> Array:
@@ -124,12 +110,12 @@ def _reinterpret(call: Call, frame: Frame) -> Value:
 @models("cast")
 def _cast(call: Call, frame: Frame) -> Value:
     operand, rounding, saturate = call.operands[:3]
-    if _text(rounding) not in ("", "rn"):
-        raise frame.refusal(f"a cast with the rounding `{_text(rounding)}`")
+    if text_of(rounding) not in ("", "rn"):
+        raise frame.refusal(f"a cast with the rounding `{text_of(rounding)}`")
     value = widen(evaluate(operand, frame))
     if call.dtype.is_float and call.dtype.bits == 8 and not saturate.lo:
         return value.astype(stored_type(call.dtype))
-    if call.dtype.is_float and saturate.lo and call.dtype.bits == 16 and _text(rounding):
+    if call.dtype.is_float and saturate.lo and call.dtype.bits == 16 and text_of(rounding):
         greatest = float(float_limits(call.dtype).max)
         value = np.clip(value, -greatest, greatest)
     return convert(value, call.dtype)
@@ -187,7 +173,7 @@ def _load_words(call: Call, frame: Frame) -> Value:
     return unpack(load_bytes(frame, call.operands[0], call.dtype.bytes_for(1), call.operands[1]), call.dtype)
 
 
-def _threads(frame: Frame, call: Call) -> Array:
+def threads_of(frame: Frame, call: Call) -> Array:
     if frame.vars or frame.cores:
         raise frame.refusal(f"`T.{call.name}` outside thread-level code")
     return frame.positions(THREAD)
@@ -201,7 +187,7 @@ def _of_thread(frame: Frame, value: Value, thread: Array) -> Array:
 @models("shfl_sync", "shfl_xor", "shfl_up", "shfl_down")
 def _shuffle(call: Call, frame: Frame) -> Value:
     value, given, width = (evaluate(operand, frame) for operand in call.operands[:3])
-    thread, given, width = _threads(frame, call), np.asarray(given, np.int64) % WARP, np.asarray(width, np.int64)
+    thread, given, width = threads_of(frame, call), np.asarray(given, np.int64) % WARP, np.asarray(width, np.int64)
     first = thread - thread % width
     if call.name == "shfl_sync":
         return _of_thread(frame, value, first + given % width)
@@ -212,7 +198,7 @@ def _shuffle(call: Call, frame: Frame) -> Value:
 
 
 def _per_warp(frame: Frame, call: Call, fold: np.ufunc, values: Value) -> Array:
-    thread = _threads(frame, call).ravel()
+    thread = threads_of(frame, call).ravel()
     return fold.reduceat(frame.full(values), thread[::WARP], axis=THREAD)[:, thread // WARP]
 
 
@@ -224,7 +210,7 @@ def _warp_reduce(call: Call, frame: Frame) -> Value:
 
 def _ballot(frame: Frame, call: Call, votes: Value) -> Array:
     return _per_warp(
-        frame, call, np.bitwise_or, (votes & frame.active).astype(np.int64) << _threads(frame, call) % WARP
+        frame, call, np.bitwise_or, (votes & frame.active).astype(np.int64) << threads_of(frame, call) % WARP
     )
 
 
@@ -240,7 +226,7 @@ def _vote(call: Call, frame: Frame) -> Value:
 @models("match_any_sync", "match_all_sync")
 def _match(call: Call, frame: Frame) -> Value:
     value, members = (_bits(operand, frame) for operand in call.operands)
-    thread = _threads(frame, call)
+    thread = threads_of(frame, call)
     first, members = thread - thread % WARP, members.astype(np.int64) & _ballot(frame, call, True)
     same = members & sum(
         (_of_thread(frame, value, first + lane) == value).astype(np.int64) << lane for lane in range(WARP)
@@ -250,12 +236,12 @@ def _match(call: Call, frame: Frame) -> Value:
 
 @models("shuffle_elect")
 def _elect(call: Call, frame: Frame) -> Value:
-    return _threads(frame, call) % (uniform(call.operands[0], frame) or frame.shape[THREAD]) == 0
+    return threads_of(frame, call) % (uniform(call.operands[0], frame) or frame.shape[THREAD]) == 0
 
 
 @models("syncthreads_count", "syncthreads_and", "syncthreads_or")
 def _block_vote(call: Call, frame: Frame) -> Value:
-    _threads(frame, call)
+    threads_of(frame, call)
     yes = np.sum((widen(evaluate(call.operands[0], frame)) != 0) & frame.active, axis=THREAD, keepdims=True)
     everyone = np.sum(frame.active, axis=THREAD, keepdims=True)
     return convert({"syncthreads_and": yes == everyone, "syncthreads_or": yes > 0}.get(call.name, yes), call.dtype)

@@ -16,6 +16,8 @@ from tile_compiler.ir.statements import Allocate, For, Let, Parallel, Stmt
 from tile_compiler.ir.traverse import statements
 from tile_compiler.ops.scalars import SCALAR_FUNCTIONS
 
+_BY_THREAD = {"rng_rand", "rng_rand_float"} | {n for n, f in SCALAR_FUNCTIONS.items() if f.kind in ("warp", "block")}
+
 
 class Uses(NamedTuple):
     """What a statement takes from outside itself."""
@@ -23,7 +25,7 @@ class Uses(NamedTuple):
     names: frozenset[Var | Buffer]
     written: frozenset[Buffer]
     across_threads: bool
-    """It holds a shuffle or a vote."""
+    """It holds a shuffle, a vote, or a draw from a thread's random numbers."""
 
     @property
     def writes_registers(self) -> bool:
@@ -37,8 +39,7 @@ def uses_of(outer: Stmt) -> Uses:
     for stmt in statements((outer,)):
         for expression in stmt.expressions():
             names |= expression.vars
-            calls = (SCALAR_FUNCTIONS.get(n.name) for n in walk(expression, skip_pure=True) if type(n) is Call)
-            across_threads |= any(call and call.kind in ("warp", "block") for call in calls)
+            across_threads |= any(type(n) is Call and n.name in _BY_THREAD for n in walk(expression, skip_pure=True))
         for access in stmt.accesses():
             buffer = access.region.buffer
             names |= {buffer.storage, *buffer.offset.vars}

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Hashable, Mapping
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 from tile_compiler.facts import Facts
 from tile_compiler.interpreter.frame import Fault, Frame
@@ -24,16 +25,24 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
+class Plan(NamedTuple):
+    """How to execute a kernel."""
+
+    program: Program | None = None
+    blocks: Mapping[Launch, Array] | None = None
+    deadline: float = math.inf
+    """On the clock of `time.monotonic`."""
+    poisoned: Buffer | None = None
+    """The storage that starts as poison rather than zeros, to learn whether the result depends on it."""
+    largest_batch: int = 1 << 30
+
+
 class Machine:
-    def __init__(
-        self, facts: Facts, program: Program | None, blocks: Mapping[Launch, Array] | None, poisoned: Buffer | None
-    ) -> None:
+    def __init__(self, facts: Facts, plan: Plan) -> None:
         self.facts = facts
-        self.program = program
+        self.plan = plan
+        self.program = program = plan.program
         self.kernel = program.kernel if program else facts.kernel
-        self.blocks = blocks
-        self.poisoned = poisoned
-        """The storage that starts as poison rather than zeros, to learn whether the result depends on it."""
         self.lowered = program is not None
         self.guards = not self.lowered and not self.kernel.pass_configs.get("tl.disable_safe_memory_legalize")
         self.is_ascend = self.kernel.target.family.startswith("ascend")

@@ -9,6 +9,7 @@ from tile_compiler.interpreter.control import executes
 from tile_compiler.interpreter.frame import BLOCK, THREAD, Frame
 from tile_compiler.interpreter.intrinsics import load_bytes, target_of
 from tile_compiler.interpreter.numbers import Array, convert, pack, unpack, widen
+from tile_compiler.interpreter.random_numbers import seed_streams
 from tile_compiler.interpreter.stores import FOLDS
 from tile_compiler.interpreter.tiles import read_tile
 from tile_compiler.interpreter.values import evaluate, uniform
@@ -89,6 +90,7 @@ def _store_words(frame: Frame, target: Expr, value: Expr, wanted: Expr) -> None:
 _INTRINSICS: dict[str, Callable[..., None]] = {
     "ptx_cp_async": _copy_async,
     "dp4a": _dot_product,
+    "rng_init": seed_streams,
     **{f"st{memory}{bits}": _store_words for memory in "gs" for bits in (32, 64, 128, 256)},
     **dict.fromkeys(_FENCES.split(), lambda *_: None),
 }

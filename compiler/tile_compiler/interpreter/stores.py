@@ -4,7 +4,7 @@ import numpy as np
 
 from tile_compiler.interpreter.access import locate, memory_of, note_store, read, store, write
 from tile_compiler.interpreter.control import executes
-from tile_compiler.interpreter.frame import BLOCK, Frame
+from tile_compiler.interpreter.frame import BLOCK, Fault, Frame
 from tile_compiler.interpreter.memory import POISON, Memory, Scattered
 from tile_compiler.interpreter.numbers import Value, lane_bits, stored_type, value_type
 from tile_compiler.interpreter.tensors import span_of
@@ -27,6 +27,8 @@ FOLDS: dict[str, np.ufunc] = {
     "bitand": np.bitwise_and,
     "bitxor": np.bitwise_xor,
 }
+
+_LARGEST_TILE = 64 << 20
 
 FIRST_COPY = "first copy"
 """A key of `Frame.env`: where several threads run one iteration of a loop, the lanes whose updates count."""
@@ -51,7 +53,7 @@ def fresh_memory(frame: Frame, buffer: Buffer, owners: tuple[int, ...]) -> Memor
     """Undefined contents. Lowered code gets poison, and is caught by its results; tile code is caught at the read."""
     machine = frame.batch.machine
     cell = buffer.scope is Scope.VAR  # TileLang starts these at zero
-    poison = not cell and (machine.poisoned is buffer or (machine.lowered and buffer.scope is not Scope.GLOBAL))
+    poison = not cell and (machine.plan.poisoned is buffer or (machine.lowered and buffer.scope is not Scope.GLOBAL))
     memory = Memory.allocate(byte_size(buffer, frame), owners, POISON if poison else 0)
     if not cell and not machine.lowered:
         memory.defined = np.zeros(memory.data.size, np.uint8)
@@ -63,6 +65,8 @@ def _allocate(stmt: Allocate, frame: Frame) -> None:
     buffer, launch, machine = stmt.buffer, frame.batch.launch, frame.batch.machine
     if buffer.base or buffer.pointer or launch is None or (machine.program and buffer in machine.program.offsets):
         return  # a view, or memory that the kernel or the launch was given at its start
+    if buffer.scope is not Scope.GLOBAL and (size := byte_size(buffer, frame)) > _LARGEST_TILE:
+        raise Fault(f"`{buffer.name}` takes {size:,} bytes, far more than any chip has room for", stmt.origin)
     private = buffer.scope in (Scope.LOCAL, Scope.VAR, Scope.UB)
     if buffer.scope is Scope.FRAGMENT:
         private = frame.cores or buffer not in machine.remember(_tile_fragments, launch)

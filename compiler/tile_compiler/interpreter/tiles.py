@@ -12,11 +12,12 @@ from tile_compiler.interpreter.lanes import as_block
 from tile_compiler.interpreter.numbers import Array, Value, convert, to_tf32, widen
 from tile_compiler.interpreter.stores import FIRST_COPY, FOLDS
 from tile_compiler.interpreter.values import evaluate, uniform
-from tile_compiler.ir.arith import counter
-from tile_compiler.ir.buffers import Region
+from tile_compiler.ir.arith import counter, loads
+from tile_compiler.ir.buffers import Buffer, Region, Scope
 from tile_compiler.ir.dtypes import DType
-from tile_compiler.ir.expr import FALSE, TRUE, Expr, Var
-from tile_compiler.ir.statements import Block, For, If, Let, Op, Parallel
+from tile_compiler.ir.expr import FALSE, TRUE, Expr, Load, Var, index, terms_of
+from tile_compiler.ir.statements import Block, For, If, Let, Op, Parallel, Store
+from tile_compiler.ir.traverse import statements
 from tile_compiler.layout.results import LoopPlan
 from tile_compiler.ops.gemm import Gemm
 from tile_compiler.ops.operands import is_private
@@ -54,10 +55,23 @@ def _by_thread(loop: Parallel, frame: Frame) -> Waits:
     raise frame.refusal("a loop that uses its threads' own values, without knowing its layout")
 
 
+def _carries(loop: Parallel, reducers: frozenset[Buffer]) -> bool:
+    """Whether iterations may build on each other in a fragment, as they can if its layout gives them one thread."""
+    moving = {variable for variable, extent in zip(loop.vars, loop.extents, strict=True) if extent.hi > 1}
+    return any(
+        isinstance(stmt, Store)
+        and stmt.buffer.scope is Scope.FRAGMENT
+        and stmt.buffer not in reducers
+        and Load(stmt.buffer, stmt.indices) in loads(stmt.value)
+        and not moving <= {atom for position in stmt.indices for atom, _ in terms_of(index(position))[0]}
+        for stmt in statements(loop.body)
+    )
+
+
 @executes(Parallel)
 def _parallel(loop: Parallel, frame: Frame) -> Waits | None:
-    outer = as_block(loop, frame)
-    if outer is None:
+    machine, outer = frame.batch.machine, as_block(loop, frame)
+    if outer is None or machine.remember(_carries, loop, frozenset(machine.reducers)):
         return _by_thread(loop, frame)
     extents = [evaluate(extent, outer) for extent in loop.extents]
     sizes = [int(np.max(extent if outer.mask is None else np.where(outer.mask, extent, 0))) for extent in extents]

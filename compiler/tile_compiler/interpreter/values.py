@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from tile_compiler.findings import Refusal
 from tile_compiler.interpreter.frame import Frame
 from tile_compiler.interpreter.numbers import Value, combine, convert, wrap
 from tile_compiler.ir.dtypes import INDEX_TYPES, INT64
@@ -34,12 +35,16 @@ def evaluate(node: Expr, frame: Frame) -> Value:
     return value
 
 
+class Uneven(Refusal):
+    """Blocks that run as one batch disagree about a size. One at a time, they may not."""
+
+
 def uniform(node: Expr, frame: Frame) -> int:
     """An integer that must be the same on every active lane."""
     value = evaluate(node, frame)
     (first,) = frame.witness(True, value)
     if frame.any(value != first):
-        raise frame.refusal("a size or an id that differs between threads or blocks")
+        raise Uneven(frame.refusal("a size or an id that differs between threads").construct, frame.origin)
     return int(first)
 
 
