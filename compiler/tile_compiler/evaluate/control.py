@@ -112,7 +112,16 @@ def _device_if(m: Machine, condition: Any, arm: Statement, rest: Sequence[Statem
 
 
 def _unknown_if(m: Machine, condition: Any, arm: Statement, rest: Sequence[Statement]) -> Signal:
-    return _either(m, condition, [lambda: m.execute_body(arm), lambda: execute_if(m, rest)])
+    scope, changed = m.frame.scope, combine(each.effects for each in (arm, *rest)).changed
+    held = [holder.values[name] for name in changed if (holder := scope.holder(name))]
+    objects = [(value, dict(value.fields)) for value in held if isinstance(value, Instance)]
+    signal = _either(m, condition, [lambda: m.execute_body(arm), lambda: execute_if(m, rest)])
+    # Both arms have changed the same objects, which is what neither alone would do.
+    unknown = type(condition)(condition.reason)
+    forget(scope, Effects(frozenset(), changed), unknown)
+    for value, before in objects:
+        value.fields |= {name: unknown for name, now in value.fields.items() if now is not before.get(name, MISSING)}
+    return signal
 
 
 def _either(m: Machine, condition: Unknown, arms: Sequence[Callable[[], Signal]]) -> Signal:

@@ -134,6 +134,18 @@ def _strided_rank(name: str, text: str) -> int | None:
     return len(found[1].strip(", ").split(",")) if found and "stride" in name.lower() else None
 
 
+def _used_as_number(name: str, text: str) -> bool:
+    """As an extent among others, a loop's bound, or an operand that no sequence could be."""
+    word = rf"(?:[\w.]+\.)?\b{re.escape(name.rpartition('.')[2])}\b"
+    forms = (
+        rf"(?:[(\[]|=\s*)[(\[](?:[^()\[\]\n]*,\s*)?{word}\s*[,)\]]",
+        rf"\b(?:Kernel|Parallel|serial|Pipelined|unroll|vectorized|range|ceildiv)\((?:[^()\n]*,\s*)?{word}\s*[,)]",
+        rf"{word}\s*(?:[-/%<>]|\*\s*\w)",
+        rf"(?:[-/%<]|\w\s*\*)\s*{word}(?![(\[.])",
+    )
+    return any(re.search(form, line) for line in text.split("\n") if name.rpartition(".")[2] in line for form in forms)
+
+
 def guess(name: str, annotation: str, text: str) -> Guess:
     """`text` is the source that uses the name."""
     words = _words(name)
@@ -165,7 +177,7 @@ def guess(name: str, annotation: str, text: str) -> Guess:
     if kind == "float" and not (found and isinstance(found.candidates[0], float)):
         return Guess((1.0, 0.5))
     if found is None or (kind == "int" and isinstance(found.candidates[0], float)):
-        found = Guess(_SIZES, recognised=kind == "int")
+        found = Guess(_SIZES, recognised=kind == "int" or _used_as_number(name, text))
     sizes_tile = re.search(rf"(?:alloc_\w+|Parallel|vectorized)\(.*\b{re.escape(name)}\b", text)
     return found._replace(factor=0) if sizes_tile else found
 

@@ -197,7 +197,8 @@ class Piece:
             levels.append((width, previous.body, previous.keyword))
         else:
             too_deep = f"These blocks nest deeper than the limit of {MAX_BLOCK_DEPTH}."
-            self._misplaced.append((line, too_deep if len(levels) > MAX_BLOCK_DEPTH else "Unexpected indent."))
+            if len(levels) <= MAX_BLOCK_DEPTH + 1:
+                self._misplaced.append((line, too_deep if len(levels) > MAX_BLOCK_DEPTH else "Unexpected indent."))
             # The lines that follow at this depth join the same block, with no further complaint.
             levels.append((width, *levels[-1][1:]))
 
