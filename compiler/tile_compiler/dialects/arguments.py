@@ -7,22 +7,27 @@ So is None, which mostly holds the place of a value that an autotuner or another
 from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple, TypeVar, cast
 
-from tile_compiler.dialects.dtype_names import to_dtype
+from tile_compiler.dialects.dtype_names import quoted_text, to_dtype
+from tile_compiler.dialects.slips import is_slip
 from tile_compiler.evaluate.context import Context
 from tile_compiler.evaluate.values import NativeObject, Unknown
-from tile_compiler.findings import Mistake, Refusal
+from tile_compiler.findings import Mistake, Refusal, Repair
 from tile_compiler.ir import expr
-from tile_compiler.ir.arith import literal, unflatten
+from tile_compiler.ir.arith import literal, unflatten, walk
 from tile_compiler.ir.buffers import Buffer, Region
 from tile_compiler.ir.dtypes import DType
-from tile_compiler.ir.expr import Address, Expr, Load, Text, Var, constant, index
+from tile_compiler.ir.expr import Address, Binary, Cast, Expr, Load, Sum, Text, Var, constant, index
 from tile_compiler.ir.printer import show
 from tile_compiler.ir.statements import Let
 from tile_compiler.ops.operands import Operand, quoted, region_of
-from tile_compiler.spelling import did_you_mean
+from tile_compiler.spelling import nearest
 
 Size = Expr
 """An integer, as an index."""
+Constant = int
+"""An integer for which TileLang takes no device value."""
+Count = int
+"""A constant that is at least 1."""
 Shape = tuple[Expr, ...]
 Element = Load
 """One element, or a buffer or slice that stands for its first."""
@@ -37,8 +42,8 @@ class Parameter(NamedTuple):
     function: str
     name: str
 
-    def mistake(self, wanted: str, value: object) -> Mistake:
-        message = f"`{self.name}` of `{self.function}` must be {wanted}, not {describe(value)}."
+    def mistake(self, wanted: str, value: object, advice: str = "") -> Mistake:
+        message = f"`{self.name}` of `{self.function}` must be {wanted}, not {describe(value)}. {advice}".rstrip()
         return Mistake("bad-argument", message, part=self.name, any_size=not isinstance(value, int | float))
 
     def refusal(self, wanted: str) -> Refusal:
@@ -54,7 +59,9 @@ def describe(value: object) -> str:
         return f"the {value.dtype} value `{show(value)}`"
     if isinstance(value, NativeObject):
         return value.describe()
-    if value is None or isinstance(value, float | str) or (isinstance(value, int) and value.bit_length() <= 64):
+    if isinstance(value, str):
+        return quoted_text(value)
+    if value is None or isinstance(value, float) or (isinstance(value, int) and value.bit_length() <= 64):
         return f"`{value!r:.60}`"
     return f"a {type(value).__name__}"
 
@@ -70,12 +77,22 @@ def let_value(context: Context, value: object) -> object:
     return value
 
 
+def is_known(value: object) -> bool:
+    """Whether it is a device value of which we understand every part."""
+    return isinstance(value, Expr) and not any(type(node) is expr.Unknown for node in walk(value, skip_pure=True))
+
+
+def _is_arithmetic(value: object) -> bool:
+    return isinstance(value, Binary | Sum | Cast) and is_known(value)
+
+
 def to_operand(value: object, at: Parameter) -> Operand:
     value = let_value(at.context, value)
     if isinstance(value, Buffer | Region | Load):
         return value
-    if isinstance(value, int | float | str | list | tuple | dict):
-        raise at.mistake("a buffer, or a slice or an element of one", value)
+    if isinstance(value, int | float | str | list | tuple | dict) or _is_arithmetic(value):
+        fills = (at.function, at.name) == ("T.copy", "src") and not isinstance(value, str | list | tuple | dict)
+        raise at.mistake("a buffer, or a slice or an element of one", value, "Use `T.fill` for that." * fills)
     raise at.refusal("a buffer")
 
 
@@ -100,7 +117,10 @@ def to_expr(value: object, at: Parameter) -> Expr:
     if isinstance(value, Region) and value.axes in ((), (len(value.starts) - 1,)):
         if lanes := constant(value.size):
             return Load(value.buffer, value.starts, lanes)
-    elif isinstance(value, Buffer | list | tuple | dict):
+    elif isinstance(value, Buffer):
+        advice = "Use `T.copy` for that." if at.function == "T.fill" else "Index it, in a `T.Parallel` loop."
+        raise at.mistake("a single value", value, advice)
+    elif isinstance(value, list | tuple | dict):
         raise at.mistake("a single value", value)
     raise at.refusal("a single value")
 
@@ -108,14 +128,16 @@ def to_expr(value: object, at: Parameter) -> Expr:
 def to_size(value: object, at: Parameter) -> Expr:
     size = to_expr(value, at)
     if size.dtype.is_float:
-        raise at.mistake(
-            "an integer (use `//` to divide integers)" if isinstance(value, float) else "an integer", value
-        )
+        quotient = "`T.ceildiv`" if at.name == "blocks" else "`//`"
+        advice = f"Divide with {quotient}: `/` gives a float." if isinstance(value, float) else "Use `T.cast`."
+        raise at.mistake("an integer", value, advice)
     return index(size)
 
 
 def to_shape(value: object, at: Parameter) -> Shape:
     extents = value if isinstance(value, list | tuple) else (value,)
+    if isinstance(value, str | Buffer):
+        raise at.mistake("a tuple of sizes", value)
     if not all(isinstance(extent, Expr | int | float | Unknown) for extent in extents):
         raise at.refusal("a list of sizes")
     return tuple([to_size(extent, at) for extent in extents])
@@ -126,6 +148,18 @@ def to_int(value: object, at: Parameter) -> int:
     if known is None:
         raise at.refusal("a constant integer")
     return int(known)
+
+
+def to_constant(value: object, at: Parameter) -> int:
+    if is_known(value) and isinstance(value, Expr) and constant(value) is None:
+        raise at.mistake("a constant integer", value)
+    return to_int(value, at)
+
+
+def to_count(value: object, at: Parameter) -> int:
+    if (count := to_constant(value, at)) < 1:
+        raise at.mistake("at least 1", count)
+    return count
 
 
 def to_bool(value: object, at: Parameter) -> bool:
@@ -139,6 +173,8 @@ def to_str(value: object, at: Parameter) -> str:
 
 
 def to_mapping(value: object, at: Parameter) -> Mapping[object, object]:
+    if isinstance(value, Buffer | list | tuple):
+        raise at.mistake("a dict", value)
     if not isinstance(value, dict):
         raise at.refusal("a dict")
     return value
@@ -183,12 +219,19 @@ def choice(value: object, options: Collection[S], name: str) -> S:
     """The value of the parameter `name`, which takes one of a few strings."""
     if isinstance(value, str) and value in options:
         return cast(S, value)
-    if isinstance(value, Expr):
+    if isinstance(value, Expr | NativeObject):
         raise Refusal(f"`{name}` is not known to be a string")
     listed = ", ".join(f'"{option}"' for option in options)
-    advice = did_you_mean(value, options) if isinstance(value, str) else ""
-    message = f"`{name}` must be one of {listed}, not {describe(value)}.{advice}"
-    raise Mistake("bad-argument", message, part=name)
+    message = f"`{name}` must be one of {listed}, not {describe(value)}."
+    meant = _option_meant(value, options) if isinstance(value, str) else None
+    repair = Repair(f'Change to `"{meant}"`', f'"{meant}"') if meant else None
+    raise Mistake("bad-argument", message + f' Did you mean `"{meant}"`?' * bool(meant), part=name, repair=repair)
+
+
+def _option_meant(written: str, options: Collection[str]) -> str | None:
+    close = nearest(written, options)
+    holding = [option for option in options if len(written) > 2 and written.lower() in option]
+    return close if close and is_slip(written, close) else holding[0] if len(holding) == 1 else None
 
 
 def plain(value: Expr) -> Expr | int:
@@ -201,7 +244,11 @@ def given(**keywords: object) -> dict[str, object]:
     return {name: value for name, value in keywords.items() if value is not None and value is not False}
 
 
-def _dtype(value: object, at: Parameter) -> DType:
+def dtype_argument(value: object, at: Parameter) -> DType:
+    if isinstance(value, int | float | list | tuple | Buffer) or is_known(value):
+        shape_spread = at.function.startswith(("T.alloc_", "T.Tensor")) and at.function != "T.alloc_var"
+        advice = "The shape is one tuple, as in `(64, 32)`." * (shape_spread and isinstance(value, int | Expr))
+        raise at.mistake("a dtype", value, advice)
     return to_dtype(at.context, value, at.name)
 
 
@@ -215,9 +262,11 @@ CONVERTERS: dict[str, Converter] = {
     "Size": to_size,
     "Shape": to_shape,
     "int": to_int,
+    "Constant": to_constant,
+    "Count": to_count,
     "bool": to_bool,
     "str": to_str,
-    "DType": _dtype,
+    "DType": dtype_argument,
     "Options": to_mapping,
     "Mapping[object, object]": to_mapping,
 }

@@ -9,16 +9,30 @@ from tile_compiler.dialects.definition import method
 from tile_compiler.dialects.language.tensors import name_of_scope
 from tile_compiler.evaluate.context import Context
 from tile_compiler.evaluate.values import DTypeName, NativeModule
-from tile_compiler.findings import Refusal
+from tile_compiler.findings import Mistake, Refusal
 from tile_compiler.ir.arith import binary, cast
 from tile_compiler.ir.buffers import Buffer, Region
 from tile_compiler.ir.dtypes import DType
 from tile_compiler.ir.expr import ZERO, Const, Expr, Load, Var, constant
 from tile_compiler.ir.statements import Stmt, Store
 from tile_compiler.ops.operands import quoted
+from tile_compiler.ops.scalar_types import converted
 from tile_compiler.ops.scalars import scalar_call
 
 Attributes = dict[str, Callable[[], object]]
+
+# Habits from torch and Triton.
+_NOT_OF_VALUES = dict.fromkeys(("to", "float", "half", "int", "long"), "Use `.astype(dtype)` or `T.cast`.")
+_NOT_OF_BUFFERS = {
+    **dict.fromkeys(("size", "numel", "ndim", "dim"), "Use `.shape`."),
+    **dict.fromkeys(("to", "float", "half"), "Copy it into a buffer of the other dtype."),
+    **{name: f"Use `T.reduce_{name}`." for name in ("sum", "max", "min")},
+    **dict.fromkeys(("T", "t", "transpose"), "Use `T.transpose`, or `transpose_B=True` in a product."),
+    "stride": "Use `.strides`.",
+    "reshape": "Use `T.reshape`.",
+    "zero_": "Use `T.clear`.",
+    "fill_": "Use `T.fill`.",
+}
 
 
 def attribute_of(context: Context, value: Buffer | Region | Expr | DTypeName, name: str) -> object:
@@ -34,6 +48,8 @@ def attribute_of(context: Context, value: Buffer | Region | Expr | DTypeName, na
     )
     if name not in known:
         subject = "a device value" if isinstance(value, Expr) else quoted(value)
+        if advice := (_NOT_OF_VALUES if isinstance(value, Expr) else _NOT_OF_BUFFERS).get(name):
+            raise Mistake("unknown-api", f"{subject[0].upper()}{subject[1:]} has no `.{name}`. {advice}", any_size=True)
         raise Refusal(f"`.{name}` of {subject} is not understood")
     return known[name]()
 
@@ -92,7 +108,7 @@ def _region_dtype(region: Region) -> DType:
 
 def _of_value(value: Expr) -> Attributes:
     def astype(dtype: DType, span: object = None) -> Expr:
-        return cast(value, dtype)
+        return converted(value, dtype)
 
     def equal(other: Expr, span: object = None) -> Expr:
         return binary("eq", value, other)
@@ -121,7 +137,7 @@ def typed_value(context: Context, dtype: DType, *values: object) -> Expr:
         return Const(values[0], dtype)
     parts = [to_expr(value, Parameter(context, f"T.{dtype}", "value")) for value in values]
     if len(parts) == 1:
-        return cast(parts[0], dtype)
+        return converted(parts[0], dtype)
     return vector_of(parts)
 
 

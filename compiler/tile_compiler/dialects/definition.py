@@ -23,9 +23,10 @@ from tile_compiler.dialects.features import Feature, require
 from tile_compiler.dialects.history import call_as_released
 from tile_compiler.dialects.signatures import parse_signature
 from tile_compiler.evaluate.context import Context
-from tile_compiler.evaluate.signature import signature_of
+from tile_compiler.evaluate.signature import WrongCall, signature_of
 from tile_compiler.evaluate.values import Native, Unknown
 from tile_compiler.ir.statements import Stmt
+from tile_compiler.releases import LATEST
 from tile_compiler.source import Origin
 
 Dialect = Literal["common", "cuda", "rocm", "metal", "cpu", "webgpu"]
@@ -113,8 +114,17 @@ class Function(Native):
             if "dtype" in keywords and names[:1] == ("dtype",):
                 args, names = (keywords["dtype"], *args), names[1:]
             keywords = {key: value for key, value in keywords.items() if key in names or key not in ("dtype", "span")}
+        self._check_dialect(context, keywords)
         call = partial(context.call_native, self)
         return call_as_released(context.options, self.name.removeprefix("T."), self.signature, call, args, keywords)
+
+    def _check_dialect(self, context: Context, keywords: Mapping[str, object]) -> None:
+        """Dialects came with 0.1.15, so an earlier release may well have the keyword."""
+        for keyword in keywords if self.definition.only and context.options.oldest_release == LATEST else ():
+            owners = (self.definition.only or {}).get(keyword, "").split()
+            if owners and keyword not in self.signature.names:
+                message = f"`{self.name}` has no parameter `{keyword}` here. `tilelang.{owners[0]}.language` has it."
+                raise WrongCall(message, keyword)
 
     def _run(self, context: Context, /, *args: object, **keywords: object) -> object:
         if self.definition.needs:

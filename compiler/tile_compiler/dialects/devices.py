@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from typing import cast
 
@@ -80,10 +81,23 @@ def _test(holds: Callable[[Target], bool]) -> Callable[..., object]:
     return answer
 
 
+def _compute_version(context: Context, target: object = None) -> object:
+    known = _target(context, target).target
+    return f"{known.sm // 10}.{known.sm % 10}" if known.family == "cuda" else Unknown("the GPU's version is not known")
+
+
+def _parse_version(compute_version: str) -> tuple[int, int]:
+    if not (parts := re.fullmatch(r"(\d\d?)\.(\d)(\..*)?", compute_version)):
+        raise Refusal("a compute version is not understood")
+    return int(parts[1]), int(parts[2])
+
+
 _FUNCTIONS: dict[str, Callable[..., object]] = {
     "Target": _target,
     "determine_target": _determine_target,
     "get_cuda_device_properties": _properties,
+    "get_target_compute_version": _compute_version,
+    "parse_compute_version": _parse_version,
     "get_num_sms": multiprocessors,
     "get_max_dynamic_shared_size_bytes": _shared_limit,
     "get_max_dynamic_shared_memory": _shared_limit,

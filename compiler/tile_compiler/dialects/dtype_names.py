@@ -42,6 +42,7 @@ _OTHER_SPELLINGS = {
     "e5m2_float8": "float8_e5m2",
     "fp4": "float4_e2m1fn",
 }
+_OLD_FP8 = ("e4m3_float8", "e5m2_float8")
 _PYTHON_TYPES = {"int": INT32, "float": FLOAT32, "bool": BOOL, "T.ptr": INT64}
 
 
@@ -66,6 +67,16 @@ def spelt_out(text: str) -> str | None:
     return name if name in SCALARS else _OTHER_SPELLINGS.get(name)
 
 
+def quoted_text(text: str) -> str:
+    """The user's string in a message, with its control characters escaped."""
+    return f'`"{repr(str(text[:60]))[1:-1]}"`'
+
+
+def _has_old_names(context: Context) -> bool:
+    """tilelang-ascend is built on an older TVM. Outside a kernel, the target is not known yet."""
+    return not context.in_kernel or context.kernel.target.family == "ascend-a2"
+
+
 def to_dtype(context: Context, value: object, part: str = "dtype") -> DType:
     if isinstance(value, DTypeName):
         return value.dtype
@@ -75,6 +86,8 @@ def to_dtype(context: Context, value: object, part: str = "dtype") -> DType:
         raise Refusal(f"`{part}` is not known to be a dtype")
     if value in ("", "void"):
         return VOID
+    if value in _OLD_FP8 and _has_old_names(context):
+        return dtype(_OTHER_SPELLINGS[value])
     custom = _CUSTOM.fullmatch(value)
     if parsed := parse_dtype(custom[1] + (custom[2] or "") if custom else value):
         return parsed
@@ -85,11 +98,11 @@ def to_dtype(context: Context, value: object, part: str = "dtype") -> DType:
         context.in_kernel
         and context.kernel.notes.setdefault(("dtype", value), context.origin.span) != context.origin.span
     ):
-        raise Refusal(f"`{value!r:.60}` is not a dtype")
+        raise Refusal(f"{quoted_text(value)} is not a dtype")
     known = spelt_out(value)
     meant = known or nearest(value, SCALARS)
     repair = (
         Repair(f'Change to `"{meant}"`', f'"{meant}"', safe=bool(known) or is_slip(value, meant)) if meant else None
     )
     advice = f'Did you mean `"{meant}"`?' if meant else 'Write one such as `"float16"` or `T.float32`.'
-    raise Mistake("unknown-dtype", f"`{value!r:.60}` is not a dtype. {advice}", part=part, repair=repair)
+    raise Mistake("unknown-dtype", f"{quoted_text(value)} is not a dtype. {advice}", part=part, repair=repair)

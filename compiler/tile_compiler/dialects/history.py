@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from typing import cast
 
 from tile_compiler.dialects.history_tables import (
     FIRST_IN,
@@ -13,7 +14,7 @@ from tile_compiler.dialects.history_tables import (
     OldSignature,
 )
 from tile_compiler.dialects.signatures import parse_signature
-from tile_compiler.evaluate.signature import Signature
+from tile_compiler.evaluate.signature import Signature, WrongCall
 from tile_compiler.findings import Mistake, Refusal, Repair
 from tile_compiler.options import Options
 from tile_compiler.releases import LATEST, Release
@@ -116,6 +117,9 @@ def _updated(
 def _explained(mistake: Mistake, name: str, history: Sequence[OldSignature], current: Signature) -> Mistake:
     keyword = mistake.part
     for old in history:
+        if isinstance(mistake, WrongCall) and not old.understood:
+            note = f" Its parameters changed in TileLang {_spelt(_release(old.last + 1))}."
+            return WrongCall(mistake.message + note, cast(str | None, keyword))
         if keyword not in current.names and keyword in _signature(old).names:
             successor = dict(_RENAME.findall(old.parameters)).get(str(keyword))
             advice = f"It is now `{successor}`." if successor else INSTEAD.get(f"{name}.{keyword}", "")

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from math import prod
 
 from tile_compiler.dialects.arguments import Parameter, Shape, plain, to_shape
 from tile_compiler.dialects.definition import method
 from tile_compiler.evaluate.context import Context
 from tile_compiler.evaluate.values import NativeObject, Unknown
 from tile_compiler.findings import Mistake, Refusal
-from tile_compiler.ir.arith import counter, substitute
+from tile_compiler.ir.arith import counter, product, substitute
 from tile_compiler.ir.buffers import Buffer, Scope
 from tile_compiler.ir.expr import Expr, Var
-from tile_compiler.ops.layouts import FragmentLayout, IndexLayout, NamedLayout, UserLayout
-from tile_compiler.ops.operands import Options
+from tile_compiler.ir.printer import show_shape
+from tile_compiler.ops.layouts import FragmentLayout, IndexLayout, NamedLayout, UserLayout, check_can_be_laid_out
+from tile_compiler.ops.operands import Options, differ
+from tile_compiler.ops.reducer import DeclareReducer
 
 _DERIVED = ("repeat", "replicate", "expand", "inverse", "reshape", "condense_rep_var", "as_post_collective")
 
@@ -85,11 +88,33 @@ def index_layout(at: Parameter, shape: Shape, function: object) -> IndexLayout:
 
 def layout_for(at: Parameter, buffer: Buffer, value: object) -> UserLayout:
     """One entry of `T.annotate_layout`, where a plain function of the indices also counts as a layout."""
+    if isinstance(value, int | str | list | tuple):
+        raise at.mistake(f"a layout for `{buffer.name}`, or a function of its indices", value)
     layout = value.layout if isinstance(value, LayoutValue) else index_layout(at, buffer.shape, value)
     if buffer.scope is Scope.FRAGMENT and isinstance(layout, IndexLayout):
         message = f"`{buffer.name}` is a fragment, so its layout must be a `T.Fragment`, which also names the threads."
         raise Mistake("bad-argument", message, part=at.name, any_size=True)
+    check_can_be_laid_out(buffer, "a layout", at.name)
+    if isinstance(layout, NamedLayout):
+        return layout
+    if len(layout.shape) == len(buffer.shape) and differ(product(layout.shape), product(buffer.shape)):
+        message = f"`{buffer.name}` is {show_shape(buffer.shape)}, but its layout is for {show_shape(layout.shape)}."
+        raise Mistake("element-count-mismatch", f"{message} Pass `{buffer.name}.shape` to it.", part=at.name)
+    if isinstance(layout, IndexLayout) and buffer.scope is Scope.SHARED:
+        _check_has_room(at, buffer, layout)
+    reducer = at.context.kernel.notes.get((DeclareReducer, buffer))
+    if isinstance(reducer, DeclareReducer) and not reducer.replication:
+        raise at.mistake(f"a `T.PartialFragment` for the reducer `{buffer.name}`", value)
     return layout
+
+
+def _check_has_room(at: Parameter, buffer: Buffer, layout: IndexLayout) -> None:
+    places = prod((formula.hi - formula.lo) // (formula.factor or 1) + 1 for formula in layout.position)
+    if places < (count := product(layout.shape).lo):
+        message = (
+            f"This layout puts the {count} elements of `{buffer.name}` in {places} places, so some overwrite others."
+        )
+        raise Mistake("bad-argument", f"{message} Give each element a position of its own.", part=at.name)
 
 
 def loop_options(annotations: Options | None, keywords: Options) -> Options:

@@ -29,6 +29,9 @@ _ASCEND_950 = "tilelang.ascend.language"
 
 _A2 = re.compile(r"\bis_npu\s*=\s*True")
 _OLD_CPU = re.compile(r"\bis_cpu\s*=\s*True")
+# The default dialect also builds for Apple's GPUs, and then only the host code shows it.
+_METAL = re.compile(r"""["'](?:mps|metal)["']""")
+_CUDA = re.compile(r"""["']cuda|\.cuda\(""")
 _DIALECT_IMPORT = re.compile(r"^\s*(?:import|from)\s+tilelang\.(\w+)(?:\.|\s+import\s+)language\b", re.M)
 
 
@@ -55,7 +58,8 @@ class TileLangLibrary:
         imported = set(_DIALECT_IMPORT.findall(text))
         if "ascend" in imported:
             return TARGETS["ascend-950"]
-        return OTHER if imported - {"cuda"} or _OLD_CPU.search(text) else TARGETS["sm_90a"]
+        for_metal = _METAL.search(text) and not _CUDA.search(text)
+        return OTHER if imported - {"cuda"} or _OLD_CPU.search(text) or for_metal else TARGETS["sm_90a"]
 
     def module(self, name: str, family: Family) -> NativeModule | None:
         return find_module(name, family) if name.partition(".")[0] in ("tilelang", "tvm") else None

@@ -166,7 +166,11 @@ def package(name: str, family: Family, find: Finder) -> NativeModule:
         from tile_compiler.dialects.tracing import TRACING
 
         return HostOnly(name, TRACING, find)
-    if parts[0] in ("quantize", "primitives"):
+    if parts[0] == "quantize":
+        from tile_compiler.dialects.quantize import UNPACKERS
+
+        return Partial(name, UNPACKERS)
+    if parts[0] == "primitives":
         return Partial(name, {})
     known: dict[str, Mapping[str, object]] = {
         "math": _MATH,
@@ -178,5 +182,5 @@ def package(name: str, family: Family, find: Finder) -> NativeModule:
             "simplify_prim_func": Native("simplify_prim_func", _unchanged),
         },
     }
-    submodules = "arch cuda device driver iket intrinsics language pass_config target"
+    submodules = "arch cuda device driver iket intrinsics language nvcc pass_config target"
     return HostOnly(name, known.get(parts[0], {}), find, submodules)

@@ -76,8 +76,9 @@ def show_all(nodes: Iterable[Expr]) -> str:
 
 
 def show_shape(extents: Iterable[Expr]) -> str:
-    """As `128x64`."""
-    return "x".join(show(extent, _PRODUCT + 1) for extent in extents) or "1"
+    """As `128x64`, or `rows x 64`."""
+    parts = [show(extent, _PRODUCT + 1) for extent in extents]
+    return ("x" if all(map(str.isdigit, parts)) else " x ").join(parts) or "1"
 
 
 def show_region(region: Region) -> str:

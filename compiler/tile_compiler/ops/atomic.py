@@ -86,16 +86,15 @@ def atomic(
     target = region_of(dst)
     if isinstance(value, Buffer | Region):
         source = region_of(value)
-        if not source.axes and len(target.axes) == 1:
+        both_whole = isinstance(value, Buffer) and isinstance(dst, Buffer)
+        if not source.axes and len(target.axes) == 1 and not both_whole:
             return AtomicTile(origin, target, Load(source.buffer, source.starts), kind, order, options=options)
         source, target = match_regions(f"T.atomic_{kind}", value, dst, ("value", "dst"))
         return AtomicTile(origin, target, source, kind, order, "dst" if is_point(dst) else None, options)
     value = literal(value)
     if is_point(dst):
-        dtype = target.buffer.dtype
-        return Atomic(
-            origin, target.buffer, target.starts, cast(value, dtype.with_lanes(value.dtype.lanes)), kind, order
-        )
+        value = cast(value, target.buffer.dtype.with_lanes(value.dtype.lanes))
+        return Atomic(origin, target.buffer, target.starts, value, kind, order)
     if isinstance(value, Load) and len(target.axes) > 1:
         raise Mistake(
             "rank-mismatch",

@@ -88,16 +88,25 @@ class Factors(NamedTuple):
     n_scale: int = 1
     """A pair of blocks holds half of `b` each."""
 
-    def disagreements(self) -> Iterator[tuple[str, Region, Expr, Region, Expr]]:
+    def sizes(self) -> tuple[tuple[Expr, Expr], tuple[Expr, Expr]]:
+        """M and K by `a`, and K and N by `b`."""
         m, k = self.a.extents[-2:][:: -1 if self.transpose_a else 1]
         depth, n = self.b.extents[-2:][:: -1 if self.transpose_b else 1]
+        return (m, k * self.k_scale), (depth, n * self.n_scale)
+
+    def disagreements(self) -> Iterator[tuple[str, Region, Expr, Region, Expr]]:
+        (m, k), (depth, n) = self.sizes()
         for size in (
-            ("K", self.a, k * self.k_scale, self.b, depth),
+            ("K", self.a, k, self.b, depth),
             ("M", self.a, m, self.c, self.c.extents[-2]),
-            ("N", self.b, n * self.n_scale, self.c, self.c.extents[-1]),
+            ("N", self.b, n, self.c, self.c.extents[-1]),
         ):
             if differ(size[2], size[4]):
                 yield size
+
+    @property
+    def agree(self) -> bool:
+        return not any(self.disagreements())
 
 
 def matrix(name: str, operand: Operand, part: str) -> Region:
@@ -117,7 +126,7 @@ def product_sizes(name: str, factors: Factors) -> tuple[int, int, int]:
     """M, N and K, after checking that the three operands agree on them."""
     for size, first, one, second, other in factors.disagreements():
         raise _mismatch(factors, f"{size} is {show(one)} in {quoted(first)} but {show(other)} in {quoted(second)}")
-    depth = factors.a.extents[-2 if factors.transpose_a else -1] * factors.k_scale
+    (_, depth), _ = factors.sizes()
     sizes = []
     for size, extent, part in zip("MNK", (*factors.c.extents[-2:], depth), "CCA", strict=True):
         known = constant(extent)
@@ -135,18 +144,33 @@ def product_sizes(name: str, factors: Factors) -> tuple[int, int, int]:
 
 
 def _mismatch(factors: Factors, problem: str) -> Mistake:
-    a, b, c = (show_shape(region.extents[-2:]) for region in (factors.a, factors.b, factors.c))
+    a, b, c = (show_shape(region.extents[-2:]) for region in factors[:3])
     shapes = f"{a}{' transposed' * factors.transpose_a} times {b}{' transposed' * factors.transpose_b} into {c}"
-    flips = (
-        ("transpose_B", not factors.transpose_b, factors._replace(transpose_b=not factors.transpose_b)),
-        ("transpose_A", not factors.transpose_a, factors._replace(transpose_a=not factors.transpose_a)),
-    )
-    for keyword, value, flipped in flips:
-        if not any(flipped.disagreements()):
-            message = f"{problem} ({shapes}). The shapes fit with `{keyword}={value}`."
+    shapes += ", where A stores half of K" * (factors.k_scale > 1) + ", where B is half of N" * (factors.n_scale > 1)
+    advice, repair = _remedy(factors)
+    return Mistake("gemm-shape-mismatch", f"{problem} ({shapes}). {advice}", repair=repair)
+
+
+def _remedy(factors: Factors) -> tuple[str, Repair | None]:
+    """The least change that makes the shapes fit."""
+    flip_a, flip_b = not factors.transpose_a, not factors.transpose_b
+    for keyword, value, flipped in (
+        ("transpose_B", flip_b, factors._replace(transpose_b=flip_b)),
+        ("transpose_A", flip_a, factors._replace(transpose_a=flip_a)),
+    ):
+        if flipped.agree:
             repair = Repair(f"Pass `{keyword}={value}`", str(value), keyword, safe=True)
-            return Mistake("gemm-shape-mismatch", message, repair=repair)
-    return Mistake("gemm-shape-mismatch", f"{problem} ({shapes}). The product needs MxK times KxN into MxN.")
+            return f"The shapes fit with `{keyword}={value}`.", repair
+    if factors._replace(a=factors.b, b=factors.a).agree:
+        return "The shapes fit with the first two operands the other way round.", None
+    if factors._replace(transpose_a=flip_a, transpose_b=flip_b).agree:
+        return f"The shapes fit with `transpose_A={flip_a}` and `transpose_B={flip_b}`.", None
+    if corner := next((region for region in factors[:3] if not region.axes), None):
+        return f"{quoted(corner)} is one element here, not the corner of a tile. Write a slice.", None
+    if all(size[0] != "K" for size in factors.disagreements()):
+        (m, _), (_, n) = factors.sizes()
+        return f"Allocate `{factors.c.buffer.name}` as {show_shape((m, n))}.", None
+    return "The product needs MxK times KxN into MxN.", None
 
 
 def gemm(

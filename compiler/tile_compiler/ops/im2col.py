@@ -7,7 +7,7 @@ from tile_compiler.ir.buffers import Buffer, Region
 from tile_compiler.ir.expr import Expr, Load
 from tile_compiler.ir.printer import show_shape
 from tile_compiler.ir.statements import Access, Block, Op, Store
-from tile_compiler.ops.operands import Operand, loop_over, region_of
+from tile_compiler.ops.operands import Operand, loop_over, region_of, same_dtype
 from tile_compiler.source import Origin
 
 
@@ -61,11 +61,5 @@ def im2col(origin: Origin, img: Operand, col: Operand, *steps: Expr) -> Im2Col:
             f"{show_shape(image.shape)} and `{target.buffer.name}` is {show_shape(target.extents)}.",
             any_size=True,
         )
-    if image.dtype != target.buffer.dtype:
-        raise Mistake(
-            "dtype-mismatch",
-            f"`T.im2col` does not convert, but `{image.name}` holds {image.dtype} "
-            f"and `{target.buffer.name}` holds {target.buffer.dtype}.",
-            part="col",
-        )
+    same_dtype("`T.im2col`", image, target.buffer, "Give the tile the image's dtype.")
     return Im2Col(origin, image, target, *steps)

@@ -3,8 +3,11 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from tile_compiler.findings import Mistake
+from tile_compiler.ir.buffers import Buffer, Scope
 from tile_compiler.ir.dtypes import DType
-from tile_compiler.ir.expr import Expr, Var
+from tile_compiler.ir.expr import Expr, Var, constant
+from tile_compiler.ir.printer import show
 
 
 class IndexLayout(NamedTuple):
@@ -38,3 +41,12 @@ class NamedLayout(NamedTuple):
 
 
 UserLayout = IndexLayout | FragmentLayout | NamedLayout
+
+
+def check_can_be_laid_out(buffer: Buffer, user: str, part: str) -> None:
+    for extent in buffer.shape if buffer.scope is Scope.SHARED else ():
+        if extent.pure and constant(extent) is None:
+            message = (
+                f"`{buffer.name}` has the extent `{show(extent)}`, which is known only at launch, but {user} needs"
+            )
+            raise Mistake("non-constant-shape", f"{message} a constant one. Use a tile of a fixed size.", part=part)

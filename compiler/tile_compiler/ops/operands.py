@@ -7,7 +7,7 @@ from tile_compiler.findings import Mistake, Refusal
 from tile_compiler.ir.arith import all_of, binary, counter
 from tile_compiler.ir.buffers import Buffer, Region, Scope, point
 from tile_compiler.ir.expr import ONE, TRUE, Expr, Load, constant, index
-from tile_compiler.ir.printer import show, show_region, show_shape
+from tile_compiler.ir.printer import show, show_all, show_region, show_shape
 from tile_compiler.ir.statements import Block, For, If, Parallel, Stmt
 from tile_compiler.source import Origin
 
@@ -16,6 +16,16 @@ Operand = Buffer | Region | Load
 
 Options = Mapping[str, object]
 NO_OPTIONS: Options = MappingProxyType({})
+
+_PLACES = {
+    Scope.GLOBAL: "in global memory",
+    Scope.SHARED: "in shared memory",
+    Scope.FRAGMENT: "a fragment",
+    Scope.LOCAL: "thread-local",
+    Scope.VAR: "a variable",
+    Scope.BARRIER: "a barrier",
+    Scope.DESCRIPTOR: "a descriptor",
+}
 
 
 def region_of(operand: Operand) -> Region:
@@ -31,6 +41,22 @@ def is_point(operand: object) -> bool:
 
 def quoted(operand: Operand) -> str:
     return f"`{show(operand) if isinstance(operand, Load) else show_region(region_of(operand))}`"
+
+
+def located(buffer: Buffer) -> str:
+    """As "`A` is in global memory"."""
+    return f"`{buffer.name}` is {_PLACES.get(buffer.scope, f'in {buffer.scope.value}')}"
+
+
+def same_dtype(subject: str, a: Buffer, b: Buffer, advice: str) -> None:
+    if a.dtype != b.dtype:
+        message = f"{subject} does not convert, but `{a.name}` holds {a.dtype} and `{b.name}` holds {b.dtype}."
+        raise Mistake("dtype-mismatch", f"{message} {advice}")
+
+
+def as_tuple(extents: Sequence[Expr]) -> str:
+    """A shape as it is written in an allocation."""
+    return f"({show_all(extents) or 1}{',' * (len(extents) < 2)})"
 
 
 def differ(a: Expr, b: Expr) -> bool:
@@ -102,7 +128,7 @@ def _unequal(name: str, source: Region, target: Region) -> Mistake:
         return Mistake(
             "rank-mismatch",
             f"{quoted(source)} is {show_shape(source.shape)} but {quoted(target)} is {show_shape(target.shape)}. "
-            f"`{name}` pairs the axes up in order, so transpose or reshape one side first.",
+            f"`{name}` pairs the axes up in order, so use `T.transpose` or `T.reshape` on one side first.",
         )
     sizes = [
         f"{quoted(side)} has {show(side.size)}{unit}" + (f" ({show_shape(side.shape)})" if len(side.axes) > 1 else "")

@@ -6,12 +6,13 @@ from typing import Literal
 from tile_compiler.findings import Mistake, Refusal, Repair
 from tile_compiler.ir.arith import cast, counter
 from tile_compiler.ir.buffers import Buffer, Region, Scope
+from tile_compiler.ir.dtypes import DType
 from tile_compiler.ir.expr import ONE, Call, Expr, Load
 from tile_compiler.ir.printer import show_shape
 from tile_compiler.ir.statements import Access, Allocate, Block, For, Op, Stmt, Store
 from tile_compiler.ops.combine import Combiner, combine, identity
 from tile_compiler.ops.copy import Copy
-from tile_compiler.ops.operands import Operand, differ, is_private, loop_over, quoted, region_of
+from tile_compiler.ops.operands import Operand, as_tuple, differ, is_private, located, loop_over, quoted, region_of
 from tile_compiler.source import Origin
 
 ReduceKind = Combiner | Literal["abssum", "absmax"]
@@ -85,13 +86,24 @@ def check_reduction(name: str, src: Region, dst: Region, dim: int) -> int:
         return axis
     before, after = src.extents[:axis], src.extents[axis + 1 :]
     fitting = [other for other in range(rank) if _is_result(src, dst, other)]
-    advice = f"Reduce with `dim={fitting[-1]}`" if fitting else f"Give `{dst.buffer.name}` that shape"
+    if fitting:
+        advice = f"Reduce with `dim={fitting[-1]}`"
+    elif len(dst.axes) > len(src.axes) and any(_is_result(dst, src, other) for other in range(len(dst.extents))):
+        advice = "The input comes first, and then the output"
+    else:
+        advice = f"Give `{dst.buffer.name}` the shape {as_tuple(before + after)}"
     raise Mistake(
         "reduce-shape-mismatch",
         f"Reducing axis {axis} of {quoted(src)} ({show_shape(src.extents)}) leaves {show_shape(before + after)}, "
         f"but {quoted(dst)} is {show_shape(dst.extents)}. {advice}.",
         repair=Repair(advice, str(fitting[0]), "dim") if len(fitting) == 1 else None,
     )
+
+
+def check_accumulator(name: str, dtype: DType, part: str) -> None:
+    if dtype.bits < 8:
+        message = f"`{name}` cannot accumulate in {dtype}, which is narrower than a byte. Use a wider dtype."
+        raise Mistake("dtype-mismatch", message, part=part)
 
 
 def _is_result(src: Region, dst: Region, axis: int) -> bool:
@@ -114,6 +126,7 @@ def reduce(
         if kind.startswith("bit") and side.buffer.dtype.is_float:
             message = f"`{name}` works on integers, but `{side.buffer.name}` holds {side.buffer.dtype}."
             raise Mistake("dtype-mismatch", message, part=part)
+    check_accumulator(name, dst.buffer.dtype, "out")
     axis = check_reduction(name, src, dst, dim)
     if src.buffer.scope is Scope.LOCAL and dst.buffer.scope in (Scope.LOCAL, Scope.VAR):
         return (Reduce(origin, src, dst.buffer.whole(), kind, axis, clear, nan_propagate),)
@@ -122,7 +135,7 @@ def reduce(
             raise Mistake(
                 "bad-argument",
                 f"`{name}` works between fragments and shared buffers, or between thread-local ones, but "
-                f"`{side.buffer.name}` is {side.buffer.scope.value}. Copy it through a `T.alloc_fragment`.",
+                f"{located(side.buffer)}. Copy it through a `T.alloc_fragment`.",
                 part=part,
                 any_size=True,
             )

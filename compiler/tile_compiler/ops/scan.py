@@ -11,7 +11,8 @@ from tile_compiler.ir.printer import show_shape
 from tile_compiler.ir.statements import Access, Allocate, Block, For, Op, Store
 from tile_compiler.ops.combine import combine
 from tile_compiler.ops.copy import Copy
-from tile_compiler.ops.operands import Operand, differ, loop_over, quoted, region_of
+from tile_compiler.ops.layouts import check_can_be_laid_out
+from tile_compiler.ops.operands import Operand, differ, located, loop_over, quoted, region_of
 from tile_compiler.source import Origin
 
 
@@ -82,3 +83,15 @@ def scan(
         Scan(origin, staged, staged, kind, dim % rank, reverse),
         Copy(origin, staged, target),
     )
+
+
+def check_scannable(step: Scan) -> None:
+    """On a GPU, TileLang scans rows or columns of shared memory."""
+    for part, side in (("src", step.src), ("dst", step.dst)):
+        if side.buffer.scope is not Scope.SHARED:
+            message = f"`{step.name}` scans a fragment, or within shared memory, but {located(side.buffer)}."
+            raise Mistake("bad-argument", message, part=part, any_size=True)
+        check_can_be_laid_out(side.buffer, f"`{step.name}`", part)
+    if len(step.src.extents) > 2:
+        message = f"`{step.name}` takes buffers of one or two axes, not {show_shape(step.src.extents)}."
+        raise Mistake("rank-mismatch", f"{message} Fold the others into one with `T.reshape`.", any_size=True)

@@ -2,11 +2,11 @@
 
 from tile_compiler.findings import Mistake, Refusal
 from tile_compiler.ir.arith import product
-from tile_compiler.ir.buffers import Buffer
+from tile_compiler.ir.buffers import Buffer, row_major
 from tile_compiler.ir.dtypes import DType
-from tile_compiler.ir.expr import Expr, constant
+from tile_compiler.ir.expr import ONE, Expr, constant
 from tile_compiler.ir.printer import show, show_shape
-from tile_compiler.ops.operands import differ
+from tile_compiler.ops.operands import as_tuple, differ
 from tile_compiler.source import Origin
 
 
@@ -34,12 +34,21 @@ def view_of(
     strides: tuple[Expr, ...] | None = None,
 ) -> Buffer:
     if strides is not None and len(strides) != len(shape):
-        message = f"The view has {len(shape)} axes, but {len(strides)} strides."
+        message = f"The view has {len(shape)} axes, but is given {len(strides)} `strides`."
         raise Mistake("rank-mismatch", message, part="strides", any_size=True)
+    if any(stride.hi < 0 for stride in strides or ()):
+        raise Mistake("bad-argument", "The strides of a view cannot be negative.", part="strides")
     had, has = _bits(src.shape, src.dtype), _bits(shape, dtype)
     if differ(had, has) or _differ_in_scale(had, has):
         raise _resized(name, src, shape, dtype)
     return alias(origin, src, src.offset, shape, dtype, strides)
+
+
+def check_contiguous(src: Buffer) -> None:
+    for extent, stride, dense in zip(src.shape, src.strides, row_major(src.shape), strict=True):
+        if differ(extent, ONE) and differ(stride, dense):
+            message = f"`{src.name}` has the strides {as_tuple(src.strides)}, so a view of it needs `strides` too."
+            raise Mistake("bad-argument", message, part="src")
 
 
 def _bits(shape: tuple[Expr, ...], dtype: DType) -> Expr:
@@ -53,22 +62,29 @@ def _differ_in_scale(a: Expr, b: Expr) -> bool:
 
 
 def _resized(name: str, src: Buffer, shape: tuple[Expr, ...], dtype: DType) -> Mistake:
-    count, wanted = product(src.shape), product(shape)
-    if dtype == src.dtype:
-        return Mistake(
-            "element-count-mismatch",
-            f"`{src.name}` has {show(count)} elements ({show_shape(src.shape)}), but `{name}` to "
-            f"{show_shape(shape)} needs {show(wanted)}. The shape must keep their number.",
-            part="shape",
-        )
     had, width = _bits(src.shape, src.dtype), dtype.bits * dtype.lanes
-    fitting = (
-        f"{show(had // width)} elements of {dtype}" if constant(had % width) == 0 else f"no whole number of {dtype}"
-    )
+    count = had // width if constant(had % width) == 0 else None
+    advice = _fitting_shape(count, shape)
+    if dtype == src.dtype:
+        inferred = any(extent.hi < 0 for extent in shape)
+        wanted = "does not work out a -1" if inferred else f"to {show_shape(shape)} needs {show(product(shape))}"
+        has = f"{show(product(src.shape))} elements ({show_shape(src.shape)})"
+        message = f"`{src.name}` has {has}, but `{name}` {wanted}."
+        return Mistake("element-count-mismatch", message + advice, part="shape")
+    fitting = f"{show(count)} elements of {dtype}" if count else f"no whole number of {dtype}"
     return Mistake(
         "sub-byte-sizing",
         f"`{src.name}` is {show(had)} bits ({show_shape(src.shape)} of {src.dtype}), but this view is "
         f"{show(_bits(shape, dtype))} ({show_shape(shape)} of {dtype}). Shapes count elements, not bytes: "
-        f"`{src.name}` holds {fitting}.",
+        f"`{src.name}` holds {fitting}.{advice}",
         part="shape",
     )
+
+
+def _fitting_shape(count: Expr | None, shape: tuple[Expr, ...]) -> str:
+    """A sentence with the shape that holds `count` elements, if changing a -1 or else the last extent gives one."""
+    axis = next((axis for axis, extent in enumerate(shape) if extent.hi < 0), len(shape) - 1)
+    others = constant(product(shape[:axis] + shape[axis + 1 :]))
+    if count is None or not others or others < 0 or count.factor % others:
+        return ""
+    return f" The shape {as_tuple((*shape[:axis], count // others, *shape[axis + 1 :]))} fits."

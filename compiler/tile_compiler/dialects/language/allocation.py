@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from tile_compiler.dialects.arguments import Parameter, Shape, choice, to_expr
+from tile_compiler.dialects.arguments import Parameter, Shape, choice, is_known, to_expr
 from tile_compiler.dialects.definition import Table
-from tile_compiler.dialects.features import CLUSTERS, TENSOR_MEMORY
+from tile_compiler.dialects.features import CLUSTERS, SHARED_BARRIERS, TENSOR_MEMORY
 from tile_compiler.dialects.language.tensors import scope_named
 from tile_compiler.evaluate.context import Context
 from tile_compiler.findings import Mistake, Refusal
-from tile_compiler.ir.arith import cast
 from tile_compiler.ir.buffers import Buffer, Scope
 from tile_compiler.ir.dtypes import UINT32, UINT64, DType
 from tile_compiler.ir.expr import ONE, ZERO, constant, index
 from tile_compiler.ir.printer import show, show_shape
 from tile_compiler.ir.statements import Allocate, Store
 from tile_compiler.ops.mbarrier import InitBarriers
+from tile_compiler.ops.scalar_types import converted
 
 TABLE = Table()
 
@@ -24,11 +24,12 @@ def allocate(context: Context, shape: Shape, dtype: DType, scope: Scope) -> Buff
         if extent.hi < 0:
             raise Mistake("bad-argument", f"The shape {show_shape(shape)} has a negative extent.", part="shape")
         if scope in (Scope.FRAGMENT, Scope.LOCAL, Scope.TMEM) and constant(extent) is None:
-            if not extent.vars:
+            if not is_known(extent):
                 raise Refusal(f"the size of a {scope.value} buffer is not known")
             raise Mistake(
                 "non-constant-shape",
-                f"`{show(extent)}` is known only at launch, but a {scope.value} buffer's shape must be constant. "
+                f"`{show(extent)}` is known only {'at launch' if extent.pure else 'on the device'}, but a "
+                f"{scope.value} buffer's shape must be constant. "
                 "Allocate a tile of a fixed size and loop over it, or declare the size with `T.const`.",
                 part="shape",
             )
@@ -72,7 +73,7 @@ def alloc_var(context: Context, dtype: DType, *args: object, scope: str = "local
     value = None if init is None else to_expr(init, Parameter(context, "T.alloc_var", "init"))
     cell = allocate(context, (ONE,), dtype, scope_named(scope))
     if value:
-        context.emit(Store(context.origin, cell, (ZERO,), cast(value, dtype)))
+        context.emit(Store(context.origin, cell, (ZERO,), converted(value, dtype)))
     return cell
 
 
@@ -81,10 +82,12 @@ def _barriers(context: Context, counts: Shape, cluster: bool) -> Buffer:
         raise Mistake("bad-argument", "A barrier must wait for at least one arrival.", part="arrive_count")
     buffer = allocate(context, (index(len(counts)),), UINT64, Scope.BARRIER)
     context.emit(InitBarriers(context.origin, buffer, counts, cluster))
+    if not cluster:
+        context.kernel.notes[InitBarriers, buffer] = "private to its block"
     return buffer
 
 
-@TABLE.common
+@TABLE.define(needs=SHARED_BARRIERS)
 def alloc_barrier(context: Context, arrive_count: Shape) -> Buffer:
     """A barrier in shared memory that flips after this many arrivals; with a list, one for each entry."""
     return _barriers(context, arrive_count, False)

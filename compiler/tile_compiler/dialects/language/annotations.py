@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Literal
 
-from tile_compiler.dialects.arguments import Parameter, Size, choice, to_buffer, to_expr
+from tile_compiler.dialects.arguments import Count, Parameter, Size, choice, to_buffer, to_count, to_expr
 from tile_compiler.dialects.definition import Table
+from tile_compiler.dialects.features import on_cuda
 from tile_compiler.dialects.layout_values import layout_for
 from tile_compiler.evaluate.context import Context
 from tile_compiler.findings import Mistake
 from tile_compiler.ir.arith import cast, truth
 from tile_compiler.ir.buffers import Buffer, Region, Scope
-from tile_compiler.ir.expr import ZERO, Expr
+from tile_compiler.ir.expr import ZERO, Expr, index
 from tile_compiler.ir.statements import Stmt
 from tile_compiler.ops.annotation import AnnotateLayout, BlockSwizzle, Hint, ImportSource, SafeValue
 from tile_compiler.ops.debug import Assert, Print
+from tile_compiler.ops.operands import located
 from tile_compiler.targets import WARP
 
 TABLE = Table()
@@ -26,6 +28,8 @@ def use_swizzle(context: Context, panel_size: int, order: object = "row", enable
     """Runs the blocks in panels of rows or columns, so that they find each other's data in the L2 cache."""
     orders: tuple[Literal["row", "column", "mlx"], ...] = ("row", "column", "mlx")
     swizzle = BlockSwizzle(context.origin, panel_size, choice(order, orders, "order"))
+    if enable and swizzle.order == "mlx" and on_cuda(context):
+        raise Mistake("unsupported-on-target", 'Only Metal has `order="mlx"`. Use "row" or "column".', part="order")
     return swizzle if enable else None
 
 
@@ -65,33 +69,73 @@ def annotate_compile_flags(flags: object) -> None:
     """Passes flags to the device compiler."""
 
 
-def _hint(function: str) -> Callable[..., Stmt]:
-    def hint(context: Context, **arguments: object) -> Stmt:
-        values = [
-            item for value in arguments.values() for item in (value if isinstance(value, dict | list) else [value])
-        ]
-        at = Parameter(context, f"T.{function}", "")
-        numbers = tuple(to_expr(value, at) for value in values if isinstance(value, Expr | int | float))
-        return Hint(context.origin, function, numbers, tuple(value for value in values if isinstance(value, Buffer)))
+def _buffers(context: Context, function: str, part: str, values: Iterable[object]) -> tuple[Buffer, ...]:
+    return tuple(to_buffer(value, Parameter(context, f"T.{function}", part)) for value in values)
+
+
+def _about_tensors(context: Context, function: str, part: str, values: Iterable[object]) -> Stmt:
+    tensors = _buffers(context, function, part, values)
+    for tensor in tensors:
+        if tensor.scope is not Scope.GLOBAL:
+            message = f"`T.{function}` takes tensors in global memory, but {located(tensor)}."
+            raise Mistake("bad-argument", message, part=part, any_size=True)
+    return Hint(context.origin, function, (), tensors)
+
+
+@TABLE.common
+def annotate_restrict_buffers(context: Context, *buffers: object) -> Stmt:
+    """Says that these tensors may overlap in memory."""
+    function = "annotate_restrict_buffers"
+    return Hint(context.origin, function, (), _buffers(context, function, "buffers", buffers))
+
+
+@TABLE.common
+def annotate_host_mapped_buffers(context: Context, *buffers: object) -> Stmt:
+    """Says that these tensors are in pinned host memory."""
+    for buffer in buffers:
+        if isinstance(buffer, Buffer) and buffer.storage not in context.kernel.params + context.kernel.outputs:
+            raise Parameter(context, "T.annotate_host_mapped_buffers", "buffers").mistake("parameters", buffer)
+    return _about_tensors(context, "annotate_host_mapped_buffers", "buffers", buffers)
+
+
+@TABLE.cuda
+def annotate_l2_hit_ratio(context: Context, l2_hit_ratio_map: Mapping[object, object]) -> Stmt:
+    """Sets the share of each tensor to keep in the L2 cache."""
+    return _about_tensors(context, "annotate_l2_hit_ratio", "l2_hit_ratio_map", l2_hit_ratio_map)
+
+
+@TABLE.common
+def annotate_ws_pipeline_depth(context: Context, depth_map: Mapping[object, object]) -> Stmt:
+    """Sets each buffer's stages under warp specialisation."""
+    function = "annotate_ws_pipeline_depth"
+    at = Parameter(context, f"T.{function}", "depth_map")
+    depths = tuple(index(to_count(depth, at)) for depth in depth_map.values())
+    return Hint(context.origin, function, depths, _buffers(context, function, at.name, depth_map))
+
+
+@TABLE.cuda
+def annotate_min_blocks_per_sm(context: Context, n: Count) -> Stmt:
+    """Limits registers so that `n` blocks fit on a multiprocessor."""
+    return Hint(context.origin, "annotate_min_blocks_per_sm", (index(n),))
+
+
+def _register_hint(function: str) -> Callable[..., Stmt]:
+    def hint(context: Context, reg_count: Expr | None = None, is_inc: Expr | None = None) -> Stmt:
+        return Hint(context.origin, function, tuple(number for number in (reg_count, is_inc) if number))
 
     return hint
 
 
 _REGISTERS = "the registers that each thread of the warp group may use"
-for _names, _parameters, _dialects, _help in (
-    ("annotate_restrict_buffers", "*buffers", "common", "Says that these tensors may overlap in memory."),
-    ("annotate_host_mapped_buffers", "*buffers", "common", "Says that these tensors are in pinned host memory."),
-    ("annotate_ws_pipeline_depth", "depth_map", "common", "Sets each buffer's stages under warp specialisation."),
-    ("annotate_l2_hit_ratio", "l2_hit_ratio_map", "cuda", "Sets the share of each tensor to keep in the L2 cache."),
-    ("annotate_min_blocks_per_sm", "n", "cuda", "Limits registers so that `n` blocks fit on a multiprocessor."),
-    ("annotate_producer_reg_dealloc", "reg_count=24", "cuda", "Sets the registers of the producer's threads."),
-    ("annotate_consumer_reg_alloc", "reg_count=240", "cuda", "Sets the registers of the consumers' threads."),
-    ("set_max_nreg", "reg_count, is_inc", "cuda", f"Raises or lowers {_REGISTERS}."),
-    ("inc_max_nreg", "reg_count", "cuda", f"Raises {_REGISTERS}."),
-    ("dec_max_nreg", "reg_count", "cuda", f"Lowers {_REGISTERS}."),
-    ("no_set_max_nreg disable_warp_group_reg_alloc", "", "cuda", "Keeps registers from moving between warp groups."),
+for _names, _parameters, _help in (
+    ("annotate_producer_reg_dealloc", "reg_count=24", "Sets the registers of the producer's threads."),
+    ("annotate_consumer_reg_alloc", "reg_count=240", "Sets the registers of the consumers' threads."),
+    ("set_max_nreg", "reg_count, is_inc", f"Raises or lowers {_REGISTERS}."),
+    ("inc_max_nreg", "reg_count", f"Raises {_REGISTERS}."),
+    ("dec_max_nreg", "reg_count", f"Lowers {_REGISTERS}."),
+    ("no_set_max_nreg disable_warp_group_reg_alloc", "", "Keeps registers from moving between warp groups."),
 ):
-    TABLE.add(_names, _hint(_names.split()[0]), _help, _dialects, parameters=_parameters)
+    TABLE.add(_names, _register_hint(_names.split()[0]), _help, "cuda", parameters=_parameters)
 
 
 @TABLE.cuda
@@ -102,13 +146,17 @@ def print_(
     if isinstance(obj, Buffer):
         alone = obj.scope in (Scope.FRAGMENT, Scope.SHARED)
         return Print(context.origin, obj.whole(), msg, (warp_group_id * 4 + warp_id) * WARP if alone else None)
+    if obj is None and not msg:
+        raise Mistake("bad-argument", "`T.print` needs a buffer, a device value or `msg=`.", any_size=True)
     if obj is None or isinstance(obj, Expr):
         return Print(context.origin, obj, msg)
     if isinstance(obj, Region):
         return Print(context.origin, to_expr(obj, Parameter(context, "T.print", "obj")), msg)
-    if isinstance(obj, str):
-        raise Mistake("bad-argument", "`T.print` takes its text as `msg=`.", part="obj", any_size=True)
-    raise Parameter(context, "T.print", "obj").refusal("a buffer or a device value")
+    at = Parameter(context, "T.print", "obj")
+    if isinstance(obj, str | int | float | list | tuple):
+        advice = "Pass text as `msg=`." if isinstance(obj, str) else "Python's own `print` shows it while compiling."
+        raise at.mistake("a buffer or a device value", obj, advice)
+    raise at.refusal("a buffer or a device value")
 
 
 @TABLE.cuda

@@ -95,6 +95,8 @@ class Emitter(NativeObject):
             return members(None)[_SAME_AS[name]]
         if name.startswith("make_") and name.endswith("_layout"):
             return _open_method(name, lambda **_: unrecorded(name, ()))
+        if name.startswith("_assign_") and name.endswith("_layout"):
+            return _open_method(name, lambda **_: self)
         if name.startswith("compute_") and name.endswith("_params"):
             return _open_method(name, _description)
         if name in ("get_thread_binding", "extract_thread_binding", "wgmma_wait"):

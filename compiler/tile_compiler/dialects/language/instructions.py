@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 
-from tile_compiler.dialects.arguments import Parameter, to_argument
+from tile_compiler.dialects.arguments import Parameter, address, to_argument
 from tile_compiler.dialects.definition import Table
 from tile_compiler.dialects.dtype_names import to_dtype
 from tile_compiler.dialects.features import (
@@ -20,12 +20,18 @@ from tile_compiler.dialects.features import (
     TMA,
     WGMMA,
     Feature,
+    on_cuda,
+    only_latest,
 )
 from tile_compiler.evaluate.context import Context
 from tile_compiler.evaluate.values import NativeObject
-from tile_compiler.ir.expr import Expr, Text
+from tile_compiler.findings import Mistake
+from tile_compiler.ir.buffers import Buffer, Scope
+from tile_compiler.ir.dtypes import DType
+from tile_compiler.ir.expr import ZERO, Address, Expr, Load, Text, constant
 from tile_compiler.ir.statements import Stmt
 from tile_compiler.ops.intrinsic import Intrinsic
+from tile_compiler.ops.operands import located, same_dtype
 from tile_compiler.ops.scalars import scalar_call
 
 TABLE = Table(from_tvm=True)
@@ -76,11 +82,27 @@ def _add_common(names: str, parameters: str, help: str, result: str = "") -> Non
 
 
 # Asynchronous copies and fences.
-_add_common(
-    "ptx_cp_async",
-    "dst_access_ptr:w, src_access_ptr:r, num_elems, predicate=None",
-    "Starts one thread's copy of 4, 8 or 16 bytes from global to shared memory.",
-)
+@TABLE.common
+def ptx_cp_async(
+    context: Context, dst_access_ptr: object, src_access_ptr: object, num_elems: Expr, predicate: Expr | None = None
+) -> Stmt:
+    """Starts one thread's copy of 4, 8 or 16 bytes from global to shared memory."""
+    at = Parameter(context, "T.ptx_cp_async", "dst_access_ptr")
+    dst, src = (
+        to_argument(dst_access_ptr, at, "w"),
+        to_argument(src_access_ptr, at._replace(name="src_access_ptr"), "r"),
+    )
+    if isinstance(dst, Address) and isinstance(src, Address) and only_latest(context) and on_cuda(context):
+        if dst.buffer.dtype.storage_bits != src.buffer.dtype.storage_bits:
+            same_dtype("`T.ptx_cp_async`", src.buffer, dst.buffer, "Take a `T.view` of one of them.")
+        count = constant(num_elems)
+        # In a vectorised loop, smaller copies are joined.
+        if count and (size := src.buffer.dtype.bytes_for(count)) not in (1, 2, 4, 8, 16):
+            message = f"`T.ptx_cp_async` copies 4, 8 or 16 bytes, but {count} of {src.buffer.dtype} are {size} bytes."
+            raise Mistake("bad-argument", message, part="num_elems")
+    return Intrinsic(context.origin, "ptx_cp_async", (dst, src, num_elems, *([predicate] if predicate else [])))
+
+
 _add_common("ptx_cp_async_barrier", "barrier_id:rw", "Makes a barrier wait for the thread's asynchronous copies.")
 _add_common("ptx_init_barrier_thread_count", "barrier_id:w, thread_count", "Sets the arrivals that flip a barrier.")
 _add_common("create_barriers", "barrier_count", "Reserves numbered barriers in shared memory.")
@@ -154,17 +176,31 @@ for _name, _first, _help in (
     _add(f"ptx_wgmma_{_name}", f"{_first}, {_WGMMA_REST}", _help, needs=WGMMA)
 _add("warpgroup_arrive", "", "Orders a warp group's register accesses before its next `wgmma`.", needs=WGMMA)
 _add(
-    "warpgroup_fence_operand",
-    "buffer_or_ptr:r, offset=0, num_regs=None, dtype=None",
-    "Keeps the compiler from moving accesses to these registers past an asynchronous product.",
-)
-_add(
     "initialize_wgmma_descriptor",
     "descriptor:w, start_address, layout_type_=0, leading_byte_offset=0, stride_byte_offset=0",
     "Points a descriptor at a matrix in shared memory.",
     needs=WGMMA,
 )
 _add("increase_descriptor_offset", "descriptor:rw, offset", "Moves a descriptor on by some bytes.")
+
+
+@TABLE.cuda
+def warpgroup_fence_operand(
+    context: Context,
+    buffer_or_ptr: object,
+    offset: Expr = ZERO,
+    num_regs: Expr | None = None,
+    dtype: DType | None = None,
+) -> Stmt:
+    """Keeps the compiler from moving accesses to these registers past an asynchronous product."""
+    place = to_argument(buffer_or_ptr, Parameter(context, "T.warpgroup_fence_operand", "buffer_or_ptr"), "r")
+    if isinstance(buffer_or_ptr, Load) and num_regs is None:
+        message = "Given one element, `T.warpgroup_fence_operand` needs `num_regs` to know how far to go."
+        raise Mistake("bad-argument", message, any_size=True)
+    if isinstance(buffer_or_ptr, Buffer | Load) and dtype not in (None, buffer_or_ptr.dtype):
+        raise Mistake("dtype-mismatch", f"The registers hold {buffer_or_ptr.dtype}, not {dtype}.", part="dtype")
+    return Intrinsic(context.origin, "warpgroup_fence_operand", (place, offset, *([num_regs] if num_regs else [])))
+
 
 # Blackwell's products and tensor memory.
 _TCGEN05 = "desc_b, B_offset, C_ptr:rw, C_offset, desc_val, scale_out"
@@ -201,9 +237,18 @@ for _name, _parameters, _help in (
     ("tcgen05_sf_warp_transpose", "smem_src:rw", "Reorders scale factors in place, ready for `T.tcgen05_cp_warpx4`."),
     ("tcgen05_before_thread_sync", "", "Orders earlier `tcgen05` operations before the next barrier."),
     ("tcgen05_after_thread_sync", "", "Orders later `tcgen05` operations after the last barrier."),
-    ("deallocate_tmem", "tmem:w", "Frees tensor memory here, rather than at the end of the kernel."),
 ):
     _add(_name, _parameters, _help, needs=TENSOR_MEMORY)
+
+
+@TABLE.define("cuda", needs=TENSOR_MEMORY)
+def deallocate_tmem(context: Context, tmem: Buffer) -> Stmt:
+    """Frees tensor memory here, rather than at the end of the kernel."""
+    if tmem.scope is not Scope.TMEM:
+        message = f"`T.deallocate_tmem` frees tensor memory, but {located(tmem)}."
+        raise Mistake("bad-argument", message, part="tmem", any_size=True)
+    return Intrinsic(context.origin, "deallocate_tmem", (address(tmem, "w"),))
+
 
 # AMD's matrix cores.
 for _names, _parameters, _help, _result in (

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 
-from tile_compiler.dialects.arguments import Shape, Size, given, plain
+from tile_compiler.dialects.arguments import Count, Parameter, Shape, Size, given, plain
 from tile_compiler.dialects.definition import Table, method
 from tile_compiler.dialects.features import CLUSTERS, require
 from tile_compiler.evaluate.context import Context
@@ -93,8 +93,8 @@ def Kernel(
     threads: Shape | None = None,
     prelude: str | None = None,
     cluster_dims: Shape | None = None,
-    name: str | None = None,
-    cpu_num_threads: object = None,
+    name: object = None,
+    cpu_num_threads: Count | None = None,
 ) -> KernelLaunch:
     """Launches a grid of blocks, each of `threads` threads (128 by default). `as` gives the block's position."""
     threads = threads or (index(DEFAULT_THREADS),)
@@ -107,7 +107,14 @@ def Kernel(
             raise Mistake("bad-argument", f"`threads` must be positive, not {show(extent)}.", part="threads")
         if constant(extent) is None and extent.pure:
             raise Refusal("the number of threads is not a constant")
+    if name is not None and not (isinstance(name, str) and name.isascii() and name.isidentifier()):
+        at = Parameter(context, "T.Kernel", "name")
+        raise at.mistake("an ASCII identifier", name) if isinstance(name, str | int) else at.refusal("a string")
     cluster = _trimmed(cluster_dims or ())
+    for axis, extent, size in zip("xyz", blocks, map(constant, cluster), strict=False):
+        if size and constant(extent) is not None and extent.lo % size:
+            message = f"The grid has {extent.lo} blocks along {axis}, which do not make whole clusters of {size}."
+            raise Mistake("bad-argument", f"{message} Round it up with `T.align_up`.", part="cluster_dims")
     if cluster:
         require(context, CLUSTERS, "cluster_dims")
     return KernelLaunch(blocks or (ONE,), _trimmed(threads) or (ONE,), cluster, prelude, name)
@@ -120,7 +127,7 @@ def ClusterKernel(
     cluster_dims: Shape | None,
     threads: Shape | None = None,
     prelude: str | None = None,
-    name: str | None = None,
+    name: object = None,
 ) -> KernelLaunch:
     """Like `T.Kernel`, with the blocks grouped in clusters that can reach each other's shared memory."""
     return Kernel(context, *blocks, threads=threads, prelude=prelude, cluster_dims=cluster_dims, name=name)

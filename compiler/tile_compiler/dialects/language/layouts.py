@@ -93,6 +93,7 @@ for _name, _parameters, _dialects, _help in (
     ("make_half_bank_swizzled_layout", "buffer", "", f"{_SWIZZLE}, within 64 bytes."),
     ("make_quarter_bank_swizzled_layout", "buffer", "", f"{_SWIZZLE}, within 32 bytes."),
     ("make_linear_layout", "buffer_or_load_or_region", "", "The plain row-major layout."),
+    *((f"make_{kind}_layout", "buf", "", "A layout of tilelang-ascend.") for kind in ("zn", "nz", "col_major")),
     ("make_gemm_fragment_8x8", "", "", "How a warp holds an 8x8 piece of a product."),
     ("make_gemm_fragment_8x8_transposed", "", "", "How a warp holds a transposed 8x8 piece of a product."),
     ("make_fully_replicated_partial_fragment", "shape, thread_extent", "", "Every thread has its own partial results."),

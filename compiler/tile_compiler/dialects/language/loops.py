@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Literal
 
-from tile_compiler.dialects.arguments import Shape, Size, given
+from tile_compiler.dialects.arguments import Constant, Count, Shape, Size, given
 from tile_compiler.dialects.definition import Table
 from tile_compiler.dialects.language.launch import current_launch
 from tile_compiler.dialects.layout_values import loop_options
@@ -14,7 +14,8 @@ from tile_compiler.evaluate.values import Loop
 from tile_compiler.findings import Mistake, Refusal
 from tile_compiler.ir import statements
 from tile_compiler.ir.arith import binary, ceildiv, counter, product, unflatten
-from tile_compiler.ir.expr import ONE, TRUE, ZERO, Expr, Var, index
+from tile_compiler.ir.expr import ONE, TRUE, ZERO, Expr, Var, constant, index
+from tile_compiler.ir.printer import show
 from tile_compiler.ir.statements import Block, For, If, Jump, Stmt
 from tile_compiler.ops.operands import NO_OPTIONS, Options
 from tile_compiler.source import Origin
@@ -95,7 +96,7 @@ class Grid(Loop):
 @TABLE.define(lenient=True, only={"prefer_async": "cuda"})
 def Parallel(
     *extents: Size,
-    coalesced_width: int | None = None,
+    coalesced_width: Count | None = None,
     loop_layout: object = None,
     prefer_async: object = None,
     annotations: Options | None = None,
@@ -141,7 +142,11 @@ def unroll(
         message = "`explicit=True` writes out the whole loop, so it cannot go with `unroll_factor`. Drop one of them."
         raise Mistake("bad-argument", message, part="unroll_factor", any_size=True)
     options = {**(annotations or {}), **given(explicit=explicit, unroll_factor=unroll_factor)}
-    return Range("unroll", start, stop, step, options=options)
+    loop = Range("unroll", start, stop, step, options=options)
+    if explicit and loop.extent.pure and constant(loop.extent) is None and not loop.start.vars:
+        message = f"`explicit=True` writes out every iteration, but there are `{show(loop.extent)}`. Leave it out."
+        raise Mistake("non-constant-shape", message, part="explicit")
+    return loop
 
 
 @TABLE.define(also="Vectorized", lenient=True)
@@ -154,12 +159,18 @@ def vectorized(start: Size, stop: Size | None = None, *, annotations: Options | 
 def Pipelined(
     start: Size,
     stop: Size | None = None,
-    num_stages: int = 0,
+    num_stages: Constant = 0,
     order: object = None,
     stage: object = None,
     annotations: Options | None = None,
 ) -> Range:
     """A serial loop whose loads into shared memory run `num_stages` iterations ahead of their use."""
+    if isinstance(order, list) and isinstance(stage, list) and order and stage and len(order) != len(stage):
+        message = f"`order` has {len(order)} entries and `stage` has {len(stage)}, but each needs one per statement."
+        raise Mistake("bad-argument", message, part="stage")
+    places = [place for place in order if isinstance(place, int) and place >= 0] if isinstance(order, list) else []
+    if len(set(places)) < len(places):
+        raise Mistake("bad-argument", "`order` gives two statements the same place.", part="order")
     options = {**(annotations or {}), **given(order=order or None, stage=stage or None)}
     return Range("pipelined", start, stop, stages=num_stages, options=options)
 
@@ -194,7 +205,7 @@ def Persistent(
     wave_size: Size,
     index: Size,
     group_size: Size = _GROUP_SIZE,
-    num_stages: int = 0,
+    num_stages: Constant = 0,
     *,
     annotations: Options | None = None,
 ) -> Waves:

@@ -6,11 +6,14 @@ from collections.abc import Callable
 
 from tile_compiler.dialects.arguments import choice
 from tile_compiler.dialects.definition import Table
+from tile_compiler.dialects.features import SYMMETRIC_CLAMP, on_cuda, require
+from tile_compiler.evaluate.context import Context
 from tile_compiler.findings import Mistake
 from tile_compiler.ir.arith import cast
 from tile_compiler.ir.dtypes import FLOAT32, promote
 from tile_compiler.ir.expr import FALSE, TRUE, Const, Expr, Text, constant
 from tile_compiler.ir.printer import show
+from tile_compiler.ops.scalar_types import converted, integers_only
 from tile_compiler.ops.scalars import scalar_call
 
 TABLE = Table(from_tvm=True)
@@ -38,7 +41,6 @@ _PLAIN = {
     "asinh": "The inverse hyperbolic sine.",
     "acosh": "The inverse hyperbolic cosine.",
     "atanh": "The inverse hyperbolic tangent.",
-    "popcount": "The number of bits that are set.",
 }
 _ROUNDING = {
     "floor": "Rounds down to a whole number.",
@@ -56,10 +58,20 @@ _TWO_VALUES = {
 _PAIRS = ("float16x2", "bfloat16x2", "float32x2")
 
 
+def _wrong_dtype(name: str, wanted: str, x: Expr, instead: str = "float32") -> Mistake:
+    message = f"`T.{name}` needs {wanted}, but `{show(x)}` is {x.dtype}. Convert it with `T.{instead}(...)`."
+    return Mistake("dtype-mismatch", message)
+
+
 def _floats_only(name: str, x: Expr) -> Expr:
-    if not x.dtype.is_float:
-        message = f"`T.{name}` needs a floating-point value, but `{show(x)}` is {x.dtype}. Convert it with `T.cast`."
-        raise Mistake("dtype-mismatch", message)
+    if not x.dtype.is_float or x.dtype.bits < 16:
+        raise _wrong_dtype(name, "a float of 16 bits or more" if x.dtype.is_float else "a float", x)
+    return x
+
+
+def _words_only(name: str, x: Expr, widths: tuple[int, ...] = (32, 64)) -> Expr:
+    if not x.dtype.is_integer or x.dtype.bits not in widths:
+        raise _wrong_dtype(name, f"an integer of {' or '.join(map(str, widths))} bits", x, "uint32")
     return x
 
 
@@ -74,9 +86,10 @@ def _alike(name: str, *values: Expr) -> tuple[Expr, ...]:
     return values
 
 
-def _unary(name: str, check: Callable[[str, Expr], Expr] = lambda _, x: x) -> Callable[..., Expr]:
-    def apply(x: Expr) -> Expr:
-        return scalar_call(name, (check(name, x),))
+def _unary(name: str) -> Callable[..., Expr]:
+    def apply(context: Context, x: Expr) -> Expr:
+        # Other back ends have C's own conversions to fall back on.
+        return scalar_call(name, (_floats_only(name, x) if on_cuda(context) or name.startswith("__") else x,))
 
     return apply
 
@@ -102,19 +115,47 @@ for _name, _help in _ROUNDING.items():
 for _name, _help in _TWO_VALUES.items():
     TABLE.add(_name, _two_values(_name), _help)
 for _name in ("exp", "exp10", "log", "log2", "log10", "sin", "cos", "tan"):
-    TABLE.add(f"__{_name}", _unary(f"__{_name}", _floats_only), f"A faster, less accurate `T.{_name}`.", "cuda rocm")
+    TABLE.add(f"__{_name}", _unary(f"__{_name}"), f"A faster, less accurate `T.{_name}`.", "cuda rocm")
 
-TABLE.add("exp", _floats_or("exp", lambda x: scalar_call("exp", (cast(x, FLOAT32),))), "e to the power `x`.")
 TABLE.add("isnan", _floats_or("isnan", lambda _: FALSE), "Whether the value is not a number.")
 TABLE.add("isinf", _floats_or("isinf", lambda _: FALSE), "Whether the value is infinite.")
 TABLE.add("isfinite", _floats_or("isfinite", lambda _: TRUE), "Whether the value is neither infinite nor NaN.")
-TABLE.add("fast_rcp", _unary("fast_rcp"), "A fast approximation of `1 / x`.", "cuda")
-TABLE.add("ieee_frsqrt", _unary("ieee_frsqrt"), "`1 / sqrt(x)`, correctly rounded even under fast math.", "cuda")
+
+
+@TABLE.common
+def exp(context: Context, x: Expr) -> Expr:
+    """e to the power `x`."""
+    return _unary("exp")(context, x if x.dtype.is_float else cast(x, FLOAT32))
+
+
+@TABLE.cuda
+def fast_rcp(x: Expr) -> Expr:
+    """A fast approximation of `1 / x`."""
+    if x.dtype != FLOAT32:
+        raise _wrong_dtype("fast_rcp", "a float32", x)
+    return scalar_call("fast_rcp", (x,))
+
+
+@TABLE.cuda
+def ieee_frsqrt(x: Expr) -> Expr:
+    """`1 / sqrt(x)`, correctly rounded even under fast math."""
+    if _floats_only("ieee_frsqrt", x).dtype.bits == 64:
+        raise Mistake("dtype-mismatch", "CUDA has no `T.ieee_frsqrt` of float64. Use `T.ieee_frcp(T.ieee_fsqrt(x))`.")
+    return scalar_call("ieee_frsqrt", (x,))
+
+
+@TABLE.common
+def popcount(x: Expr) -> Expr:
+    """The number of bits that are set."""
+    integers_only("`T.popcount`", x, advice="Use `T.reinterpret` to get at its bits.")
+    return scalar_call("popcount", (x,))
 
 
 @TABLE.define(also="fabs")
 def abs_(x: Expr) -> Expr:
     """The magnitude."""
+    if not x.dtype.is_integer:
+        _floats_only("abs", x)
     if isinstance(x, Const):
         return Const(abs(x.value), x.dtype)
     return x if x.lo >= 0 else scalar_call("abs", (x,))
@@ -123,19 +164,20 @@ def abs_(x: Expr) -> Expr:
 @TABLE.common
 def clz(x: Expr) -> Expr:
     """The number of zero bits above the highest one that is set."""
+    integers_only("`T.clz`", x, advice="Use `T.reinterpret` to get at its bits.")
     return scalar_call("clz", (x,), bounds=(0, 64))
 
 
 @TABLE.cuda
 def __ffs(value: Expr) -> Expr:
     """The position of the lowest bit that is set, counting from 1; or 0 if there is none."""
-    return scalar_call("__ffs", (value,), bounds=(0, 64))
+    return scalar_call("__ffs", (_words_only("__ffs", value),), bounds=(0, 64))
 
 
 @TABLE.cuda
 def __fns(mask: Expr, base: Expr, offset: Expr) -> Expr:
     """The position of the `offset`-th set bit of `mask`, counting from position `base`."""
-    return scalar_call("__fns", (mask, base, offset))
+    return scalar_call("__fns", (_words_only("__fns", mask, (32,)), base, offset))
 
 
 @TABLE.common
@@ -154,7 +196,9 @@ def pow_(x: Expr, y: Expr) -> Expr:
     if exponent is not None and exponent >= 0:
         return scalar_call("pow_of_int", (x, y)) if exponent else cast(1, x.dtype)
     dtype = promote(x.dtype, y.dtype)
-    return scalar_call("pow", (_floats_only("pow", cast(x, dtype)), cast(y, dtype)))
+    if dtype.element not in ("float16", "float32", "float64"):
+        raise _wrong_dtype("pow", "a constant integer exponent, or else float16, float32 or float64", x)
+    return scalar_call("pow", (cast(x, dtype), cast(y, dtype)))
 
 
 @TABLE.common
@@ -176,9 +220,14 @@ def fma(x: Expr, y: Expr, z: Expr) -> Expr:
 
 
 @TABLE.cuda
-def clamp_symmetric(x: Expr, limit: Expr) -> Expr:
+def clamp_symmetric(context: Context, x: Expr, limit: Expr) -> Expr:
     """The value, kept between `-limit` and `limit`."""
-    return scalar_call("clamp_symmetric", (_floats_only("clamp_symmetric", x), cast(limit, x.dtype)))
+    if _floats_only("clamp_symmetric", x).dtype.bits > 32:
+        raise _wrong_dtype("clamp_symmetric", "float16, bfloat16 or float32", x)
+    if not isinstance(limit, Const) and limit.dtype != x.dtype.with_lanes(1):
+        _alike("clamp_symmetric", x, limit)
+    require(context, SYMMETRIC_CLAMP, "T.clamp_symmetric")
+    return scalar_call("clamp_symmetric", (x, converted(limit, x.dtype)))
 
 
 def _add_general(name: str, parameters: str, help: str, dialects: str, build: Callable[..., Expr]) -> None:
@@ -192,6 +241,8 @@ def _add_general(name: str, parameters: str, help: str, dialects: str, build: Ca
 
 def _rounded(name: str, values: list[Expr], mode: object) -> Expr:
     rounding = Text(choice(mode, ("rn", "rz", "ru", "rd"), "rounding_mode"))
+    if _floats_only(name, values[0]).dtype.bits == 16 and rounding.value != "rn":
+        raise _wrong_dtype(name, f'float32 or float64 to round "{rounding.value}"', values[0])
     return scalar_call(name, (*(cast(value, values[0].dtype) for value in values), rounding))
 
 

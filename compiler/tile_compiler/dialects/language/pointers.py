@@ -11,21 +11,23 @@ from tile_compiler.dialects.arguments import (
     Size,
     access_named,
     address,
+    choice,
     let_value,
     to_argument,
 )
 from tile_compiler.dialects.definition import Table
+from tile_compiler.dialects.features import only_latest
 from tile_compiler.dialects.namespaces import members
 from tile_compiler.evaluate.context import Context
 from tile_compiler.findings import Mistake, Refusal
 from tile_compiler.ir.arith import truth
-from tile_compiler.ir.buffers import Buffer, Region
+from tile_compiler.ir.buffers import Buffer, Region, Scope
 from tile_compiler.ir.dtypes import UINT32, DType
 from tile_compiler.ir.expr import TRUE, ZERO, Address, Expr, Load, Text
 from tile_compiler.ir.statements import Stmt
 from tile_compiler.ops.annotation import Hint
 from tile_compiler.ops.intrinsic import Intrinsic
-from tile_compiler.ops.operands import Operand, region_of
+from tile_compiler.ops.operands import Operand, located, region_of
 from tile_compiler.ops.scalars import SCALAR_FUNCTIONS, scalar_call
 
 TABLE = Table(from_tvm=True)
@@ -39,6 +41,7 @@ def address_of(obj: Operand) -> Expr:
 
 @TABLE.common
 def access_ptr(
+    context: Context,
     base: Operand,
     access_type: object = "r",
     *extents: object,
@@ -48,6 +51,13 @@ def access_ptr(
 ) -> Expr:
     """The address of an element, with a note of whether the callee reads ("r") or writes ("w") through it."""
     region = region_of(base)
+    name, rank = region.buffer.name, len(region.starts)
+    if offset is not ZERO and rank > 1 and only_latest(context):
+        message = f"`offset` works only on a buffer of one axis, and `{name}` has {rank}. Index the element instead."
+        raise Mistake("bad-argument", message, part="offset")
+    if len(extents) > rank and extent is None:
+        message = f"`T.access_ptr` is given {len(extents)} extents, but `{name}` has {rank}."
+        raise Mistake("rank-mismatch", message, any_size=True)
     kept = max(0, len(region.starts) - ignore_last_ndim)
     starts = region.starts[:kept] + (ZERO,) * (len(region.starts) - kept)
     return address(Load(region.buffer, starts), access_named(access_type), offset)
@@ -133,6 +143,12 @@ for _memory, _letter, _widths in (("global", "g", (32, 64, 128, 256)), ("shared"
 
 def _prefetch(name: str) -> Callable[..., Stmt]:
     def prefetch(context: Context, addr: Element, eviction_policy: object = None) -> Stmt:
+        if eviction_policy is not None:
+            choice(eviction_policy, ("evict_normal", "evict_last"), "eviction_policy")
+        local_too = name != "prefetchu_l1" and eviction_policy is None
+        if addr.buffer.scope is not Scope.GLOBAL and not (local_too and addr.buffer.scope is Scope.LOCAL):
+            message = f"This `T.{name}` takes an element in global memory, but {located(addr.buffer)}."
+            raise Mistake("bad-argument", message, part="addr", any_size=True)
         return Hint(context.origin, name, addr.indices, (addr.buffer,))
 
     return prefetch

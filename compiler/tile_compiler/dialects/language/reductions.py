@@ -5,23 +5,25 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Literal, get_args
 
-from tile_compiler.dialects.arguments import Parameter, Shape, choice
+from tile_compiler.dialects.arguments import Constant, Count, Parameter, Shape, choice
 from tile_compiler.dialects.definition import Table
+from tile_compiler.dialects.features import on_cuda, only_latest
 from tile_compiler.dialects.language.allocation import allocate
 from tile_compiler.evaluate.context import Context
 from tile_compiler.findings import Mistake, Refusal
 from tile_compiler.ir.arith import cast
 from tile_compiler.ir.buffers import Buffer, Scope
 from tile_compiler.ir.dtypes import DType
-from tile_compiler.ir.expr import Expr, Load
-from tile_compiler.ir.printer import show_shape
+from tile_compiler.ir.expr import Const, Expr, Load, constant
+from tile_compiler.ir.printer import show, show_shape
 from tile_compiler.ir.statements import Block, Stmt
 from tile_compiler.ops import reduce as reduces
 from tile_compiler.ops.combine import Combiner, identity
-from tile_compiler.ops.operands import Operand, differ, quoted, region_of
+from tile_compiler.ops.operands import Operand, differ, quoted, region_of, same_dtype
 from tile_compiler.ops.reduce import ReduceKind
 from tile_compiler.ops.reducer import DeclareReducer, FinalizeReducer, ReducerInit, ReducerUpdate
-from tile_compiler.ops.scan import scan
+from tile_compiler.ops.scalar_types import converted
+from tile_compiler.ops.scan import Scan, check_scannable, scan
 
 TABLE = Table()
 
@@ -37,20 +39,15 @@ _RESULTS: dict[ReduceKind, str] = {
 }
 
 
-def _check_batch(batch: int) -> None:
-    if batch < 1:
-        raise Mistake("bad-argument", f"`batch` must be at least 1, not {batch}.", part="batch")
-
-
 @TABLE.common
 def reduce(
     context: Context,
     buffer: Operand,
     out: Operand,
     reduce_type: object,
-    dim: int,
+    dim: Constant,
     clear: bool,
-    batch: int = 1,
+    batch: Count = 1,
     annotations: object = None,
 ) -> Block:
     """Reduces one axis in the way that `reduce_type` names, such as "sum" or "absmax"."""
@@ -62,13 +59,18 @@ def _reduction(kind: ReduceKind) -> Callable[..., Block]:
         context: Context,
         buffer: Operand,
         out: Operand,
-        dim: int = -1,
+        dim: Constant = -1,
         clear: bool = True,
-        batch: int = 1,
+        batch: Count = 1,
         nan_propagate: bool = False,
         annotations: object = None,
     ) -> Block:
-        _check_batch(batch)
+        name, result = f"T.reduce_{kind}", region_of(out).buffer
+        if batch > 1 and region_of(buffer).buffer.scope is Scope.LOCAL:
+            raise Parameter(context, name, "batch").mistake("1 for thread-local buffers", batch)
+        if nan_propagate and result.dtype.bits != 16 and only_latest(context):
+            message = f"`nan_propagate` needs a float16 or bfloat16 result, but `{result.name}` holds {result.dtype}."
+            raise Mistake("dtype-mismatch", message, part="nan_propagate")
         return reduces.reduce(context.origin, buffer, out, kind, dim, clear, nan_propagate)
 
     return reduce_axis
@@ -89,11 +91,14 @@ def _scan(kind: Literal["sum", "max"]) -> Callable[..., Block]:
         context: Context,
         src: Operand,
         dst: Operand | None = None,
-        dim: int = 0,
+        dim: Constant = 0,
         reverse: bool = False,
         annotations: object = None,
     ) -> Block:
-        return scan(context.origin, src, dst, kind, dim, reverse)
+        block = scan(context.origin, src, dst, kind, dim, reverse)
+        if on_cuda(context):
+            check_scannable(next(step for step in block if isinstance(step, Scan)))
+        return block
 
     return scan_axis
 
@@ -112,6 +117,10 @@ def alloc_reducer(
         raise Mistake("dtype-mismatch", f"A `{kind}` reducer needs an integer dtype, not {dtype}.", part="dtype")
     forms: tuple[Literal["all", "none"], ...] = ("all", "none")
     older = None if replication is None else choice(replication, forms, "replication")
+    if older and kind.startswith("bit"):
+        message = f"A reducer with `replication` cannot do `{kind}`. Leave that out, and use `T.reducer_update`."
+        raise Mistake("bad-argument", message, part="replication")
+    reduces.check_accumulator("T.alloc_reducer", dtype, "dtype")
     buffer = allocate(context, shape, dtype, Scope.FRAGMENT)
     declaration = context.kernel.notes[DeclareReducer, buffer] = DeclareReducer(context.origin, buffer, kind, older)
     context.emit(declaration)
@@ -131,7 +140,10 @@ def reducer_init(context: Context, reducer: Operand, init: Expr | None = None) -
     """Starts a reduction, from `init` or else from the operator's neutral value."""
     kind, region = _declaration(context, "T.reducer_init", "reducer", reducer).kind, region_of(reducer)
     dtype = region.buffer.dtype
-    return ReducerInit(context.origin, region, cast(init, dtype) if init else identity(kind, dtype), kind)
+    if init and init.dtype != dtype and not isinstance(init, Const):
+        message = f"`{region.buffer.name}` holds {dtype}, but its initial value is {init.dtype}. Use `T.cast`."
+        raise Mistake("dtype-mismatch", message, part="init")
+    return ReducerInit(context.origin, region, converted(init, dtype, "init") if init else identity(kind, dtype), kind)
 
 
 @TABLE.common
@@ -145,20 +157,23 @@ def reducer_update(context: Context, target: Operand, value: Expr) -> Stmt:
 
 @TABLE.common
 def finalize_reducer(
-    context: Context, reducer: Operand, dst: Operand | None = None, batch: int = 1, annotations: object = None
+    context: Context, reducer: Operand, dst: Operand | None = None, batch: Count = 1, annotations: object = None
 ) -> Stmt:
     """Combines the threads' partial results into `dst`, or in place for a reducer with `replication`."""
-    _check_batch(batch)
     kind = _declaration(context, "T.finalize_reducer", "reducer", reducer).kind
     src = region_of(reducer)
     out = src if dst is None else region_of(dst)
-    if differ(src.size, out.size):
+    same_dtype("`T.finalize_reducer`", src.buffer, out.buffer, "Give the result the reducer's dtype.")
+    if differ(src.size, out.size) or len(src.extents) != len(out.extents):
         raise Mistake(
             "reduce-shape-mismatch",
             f"{quoted(src)} is {show_shape(src.extents)} but {quoted(out)} is {show_shape(out.extents)}. "
             "The result needs the reducer's shape.",
             part="dst",
         )
+    if constant(src.size % batch):
+        message = f"`batch` is {batch}, but must divide the {show(src.size)} elements of `{src.buffer.name}`."
+        raise Mistake("bad-argument", message, part="batch")
     if src.shape != out.shape:
         raise Refusal("finalising a reducer into another shape is not supported")
     return FinalizeReducer(context.origin, src, out, kind)

@@ -10,11 +10,10 @@ from tile_compiler.dialects.features import CLUSTERS, TENSOR_MEMORY, TMA, WGMMA,
 from tile_compiler.evaluate.context import Context
 from tile_compiler.findings import Mistake, Refusal
 from tile_compiler.ir.expr import ZERO, Expr
-from tile_compiler.ir.printer import show
 from tile_compiler.ir.statements import Stmt
 from tile_compiler.ops.async_group import CommitGroup, Unit, WaitGroup
 from tile_compiler.ops.barrier import Barrier
-from tile_compiler.ops.mbarrier import MBarrier, MBarrierAction
+from tile_compiler.ops.mbarrier import InitBarriers, MBarrier, MBarrierAction
 from tile_compiler.ops.operands import region_of
 
 TABLE = Table()
@@ -23,10 +22,8 @@ _NAMED_BARRIERS = 16
 
 
 def _barrier_id(number: Expr) -> Expr:
-    if number.hi < 0 or number.lo >= _NAMED_BARRIERS:
-        message = f"A block has barriers 0 to {_NAMED_BARRIERS - 1}, so there is no barrier {show(number)}."
-        raise Mistake("bad-argument", message, part="barrier_id")
-    return number
+    """TileLang passes the number in a register, of which the hardware reads the low bits."""
+    return number % _NAMED_BARRIERS if number.lo >= _NAMED_BARRIERS else number
 
 
 @TABLE.common
@@ -99,6 +96,9 @@ def _add_mbarrier(
         element = mbarrier or barrier or barrier_id or mbar
         if element is None:
             raise Mistake("bad-argument", f"`T.{name}` needs a barrier, not `None`.", any_size=True)
+        if cta_id and (InitBarriers, element.buffer) in context.kernel.notes and name == "mbarrier_arrive":
+            message = f"Only its own block can arrive at `{element.buffer.name}`. Use `T.alloc_cluster_barrier`."
+            raise Mistake("bad-argument", message, part="cta_id", any_size=True)
         return MBarrier(context.origin, action, region_of(element), parity or tx or byte_count, cta_id)
 
     TABLE.add(name, signal, help, dialects, parameters=parameters, needs=needs)

@@ -5,16 +5,17 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 
-from tile_compiler.dialects.arguments import Parameter, Shape, let_value, to_shape
+from tile_compiler.dialects.arguments import Parameter, Shape, let_value, to_buffer, to_shape
 from tile_compiler.dialects.definition import Definition, Function, Table, method
 from tile_compiler.dialects.dtype_names import to_dtype
+from tile_compiler.dialects.features import only_latest
 from tile_compiler.evaluate.context import Context
 from tile_compiler.evaluate.values import MACRO, PRIM_FUNC, REF, DTypeName
 from tile_compiler.findings import Mistake, Refusal
-from tile_compiler.ir.buffers import Buffer, Scope
+from tile_compiler.ir.buffers import Buffer, Region, Scope
 from tile_compiler.ir.dtypes import FLOAT32, HANDLE, INT32, DType
 from tile_compiler.ir.expr import Address, Expr, Var
-from tile_compiler.ops.view import alias, view_of
+from tile_compiler.ops.view import alias, check_contiguous, view_of
 
 TABLE = Table()
 
@@ -33,6 +34,7 @@ _SCOPES = {
     "local": Scope.LOCAL,
     "local.var": Scope.VAR,
     "local.fragment": Scope.FRAGMENT,
+    **{f"local.descriptor.{kind}": Scope.DESCRIPTOR for kind in ("wgmma", "tcgen05_smem", "tcgen05_instr")},
 }
 
 
@@ -205,18 +207,29 @@ def make_tensor_from_addr(
     return declare(context, shape, dtype, storage_scope, strides, addr)
 
 
+def _viewed(src: object, at: Parameter) -> Buffer:
+    if isinstance(src, Region):
+        raise at.mistake("a whole buffer", src, "Take the view first, and slice that.")
+    return to_buffer(src, at)
+
+
 @TABLE.common
-def reshape(context: Context, src: Buffer, shape: Shape) -> Buffer:
+def reshape(context: Context, src: object, shape: Shape) -> Buffer:
     """The same elements in the same memory, under another shape."""
-    return view_of(context.origin, "T.reshape", src, shape, src.dtype)
+    whole = _viewed(src, Parameter(context, "T.reshape", "src"))
+    return view_of(context.origin, "T.reshape", whole, shape, whole.dtype)
 
 
 @TABLE.common
 def view(
-    context: Context, src: Buffer, shape: Shape | None = None, dtype: DType | None = None, strides: Shape | None = None
+    context: Context, src: object, shape: Shape | None = None, dtype: DType | None = None, strides: Shape | None = None
 ) -> Buffer:
     """The same bits in the same memory, under another shape or dtype."""
-    return view_of(context.origin, "T.view", src, src.shape if shape is None else shape, dtype or src.dtype, strides)
+    whole = _viewed(src, Parameter(context, "T.view", "src"))
+    if strides is None and only_latest(context):
+        check_contiguous(whole)
+    shape = whole.shape if shape is None else shape
+    return view_of(context.origin, "T.view", whole, shape, dtype or whole.dtype, strides)
 
 
 @TABLE.define(also="get_tvm_dtype")

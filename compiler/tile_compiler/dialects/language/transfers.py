@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from tile_compiler.dialects.arguments import (
+    Constant,
+    Count,
     Element,
     Parameter,
     Shape,
@@ -16,7 +18,7 @@ from tile_compiler.dialects.arguments import (
     to_expr,
 )
 from tile_compiler.dialects.definition import Table
-from tile_compiler.dialects.features import CLUSTERS, TMA, TMA_GATHER, require
+from tile_compiler.dialects.features import CLUSTERS, TMA, TMA_GATHER, on_cuda, only_latest, require
 from tile_compiler.dialects.layout_values import loop_options
 from tile_compiler.evaluate.context import Context
 from tile_compiler.findings import Mistake
@@ -30,9 +32,10 @@ from tile_compiler.ops import copy as copies
 from tile_compiler.ops import fill as fills
 from tile_compiler.ops import im2col as windows
 from tile_compiler.ops import transpose as transposes
-from tile_compiler.ops.atomic import Atomic, AtomicKind, atomic
+from tile_compiler.ops.atomic import Atomic, AtomicKind, AtomicTile, atomic
+from tile_compiler.ops.copy_paths import check_copy, check_tma_sum
 from tile_compiler.ops.intrinsic import Intrinsic
-from tile_compiler.ops.operands import Operand, Options, differ, is_point, region_of
+from tile_compiler.ops.operands import Operand, Options, differ, is_point, region_of, same_dtype
 from tile_compiler.ops.scalars import scalar_call
 
 TABLE = Table()
@@ -44,7 +47,17 @@ _ORDERS = ("relaxed", "consume", "acquire", "release", "acq_rel", "seq_cst")
 def _options(annotations: Options | None, **keywords: object) -> Options:
     if keywords.get("eviction_policy") is not None:
         choice(keywords["eviction_policy"], _EVICTION_POLICIES, "eviction_policy")
+    if keywords.get("prefer_instruction") is not None:
+        choice(keywords["prefer_instruction"], ("tma", "cp_async", "sync"), "prefer_instruction")
     return loop_options(annotations, given(**keywords))
+
+
+def _checked(context: Context, moved: Stmt) -> Stmt:
+    if isinstance(moved, copies.Copy) and on_cuda(context):
+        if moved.options.get("prefer_instruction") == "tma":
+            require(context, TMA, 'prefer_instruction="tma"')
+        check_copy(moved)
+    return moved
 
 
 @TABLE.define(only=dict.fromkeys(("disable_tma", "eviction_policy", "prefer_instruction"), "cuda"))
@@ -53,7 +66,7 @@ def copy(
     src: Operand,
     dst: Operand,
     *,
-    coalesced_width: int | None = None,
+    coalesced_width: Count | None = None,
     disable_tma: bool = False,
     eviction_policy: object = None,
     prefer_instruction: str | None = None,
@@ -69,7 +82,7 @@ def copy(
         prefer_instruction=prefer_instruction,
         loop_layout=loop_layout,
     )
-    return copies.copy(context.origin, src, dst, options=options)
+    return _checked(context, copies.copy(context.origin, src, dst, options=options))
 
 
 @TABLE.common
@@ -78,13 +91,13 @@ def async_copy(
     src: Operand,
     dst: Operand,
     *,
-    coalesced_width: int | None = None,
+    coalesced_width: Count | None = None,
     annotations: Options | None = None,
     loop_layout: object = None,
 ) -> Stmt:
     """Starts a copy from global to shared memory. It is complete after `T.ptx_wait_group`."""
     options = _options(annotations, coalesced_width=coalesced_width, loop_layout=loop_layout)
-    return copies.copy(context.origin, src, dst, "async_copy", options=options)
+    return _checked(context, copies.copy(context.origin, src, dst, "async_copy", options=options))
 
 
 @TABLE.define("cuda", needs=TMA)
@@ -94,7 +107,7 @@ def tma_copy(
     dst: Operand,
     *,
     barrier: Element | None = None,
-    cluster_mask: int | None = None,
+    cluster_mask: Count | None = None,
     leader_scope_threads: int | None = None,
     eviction_policy: object = None,
     annotations: Options | None = None,
@@ -109,7 +122,8 @@ def tma_copy(
         leader_scope_threads=leader_scope_threads,
         eviction_policy=eviction_policy,
     )
-    return copies.copy(context.origin, src, dst, "tma_copy", region_of(barrier) if barrier else None, options)
+    signal = region_of(barrier) if barrier else None
+    return _checked(context, copies.copy(context.origin, src, dst, "tma_copy", signal, options))
 
 
 @TABLE.define("cuda", needs=CLUSTERS)
@@ -122,7 +136,7 @@ def copy_cluster(
     cluster_mask: int | None = None,
     remote_barrier: Element | None = None,
     eviction_policy: object = None,
-    coalesced_width: int | None = None,
+    coalesced_width: Count | None = None,
     annotations: Options | None = None,
     loop_layout: object = None,
 ) -> Stmt:
@@ -149,9 +163,7 @@ def _check_four_rows(name: str, tensor: Buffer, tile: Buffer, rows: Shape) -> No
     if (tensor.scope, tile.scope) != (Scope.GLOBAL, Scope.SHARED):
         message = f"For `{name}`, `{tensor.name}` must be in global memory and `{tile.name}` in shared memory."
         raise Mistake("bad-argument", message, any_size=True)
-    if tensor.dtype != tile.dtype:
-        message = f"`{name}` does not convert, but `{tensor.name}` holds {tensor.dtype} and `{tile.name}` {tile.dtype}."
-        raise Mistake("dtype-mismatch", message)
+    same_dtype(f"`{name}`", tensor, tile, "Give the tile the tensor's dtype.")
 
 
 @TABLE.define("cuda", needs=TMA_GATHER)
@@ -207,14 +219,14 @@ def _im2col(
     col: Operand,
     nhw_step: Size,
     c_step: Size,
-    kernel: Size,
-    stride: Size,
-    dilation: Size,
-    pad: Size,
+    kernel: Constant,
+    stride: Constant,
+    dilation: Constant,
+    pad: Constant,
     eviction_policy: object = None,
     annotations: object = None,
 ) -> Stmt:
-    return windows.im2col(context.origin, img, col, nhw_step, c_step, kernel, stride, dilation, pad)
+    return windows.im2col(context.origin, img, col, nhw_step, c_step, *map(index, (kernel, stride, dilation, pad)))
 
 
 TABLE.add(
@@ -226,16 +238,23 @@ TABLE.add(
 TABLE.add("c2d_im2col", _im2col, "The older name of `T.im2col`.")
 
 
+def _fill(context: Context, buffer: Operand, value: Expr, function: str) -> Stmt:
+    filled = fills.fill(context.origin, buffer, value, function)
+    if filled.dst.buffer.scope is Scope.GLOBAL and only_latest(context):
+        fills.check_not_overhanging(filled)
+    return filled
+
+
 @TABLE.common
 def fill(context: Context, buffer: Operand, value: Expr, annotations: object = None) -> Stmt:
     """Sets every element of a buffer or a slice to one value."""
-    return fills.fill(context.origin, buffer, value)
+    return _fill(context, buffer, value, "fill")
 
 
 @TABLE.common
 def clear(context: Context, buffer: Operand, annotations: object = None) -> Stmt:
     """Sets every element of a buffer or a slice to zero."""
-    return fills.fill(context.origin, buffer, 0, "clear")
+    return _fill(context, buffer, index(0), "clear")
 
 
 def _update(
@@ -271,9 +290,11 @@ def atomic_add(
     annotations: Options | None = None,
 ) -> Stmt | Expr:
     """Adds a value to an element, or a tile to a tile, safely among threads and blocks."""
-    if use_tma and not (is_point(dst) and isinstance(value, Expr | int | float)):
+    update = _update(context, "add", dst, value, memory_order, return_prev, _options(annotations, use_tma=use_tma))
+    if use_tma and isinstance(update, AtomicTile) and on_cuda(context):
         require(context, TMA, "use_tma=True")
-    return _update(context, "add", dst, value, memory_order, return_prev, _options(annotations, use_tma=use_tma))
+        check_tma_sum(update)
+    return update
 
 
 def _extremum(kind: AtomicKind) -> Callable[..., Stmt | Expr]:

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from tile_compiler.dialects.arguments import Parameter, Shape, Size, to_expr
+from tile_compiler.dialects.arguments import Constant, Parameter, Shape, Size, to_expr
 from tile_compiler.dialects.attributes import FLOAT4_TESTS, typed_value, vector_of
 from tile_compiler.dialects.definition import Definition, Function, Table, method
 from tile_compiler.dialects.language.arithmetic import operator, reinterpreted
+from tile_compiler.dialects.language.tensors import declare
 from tile_compiler.evaluate.context import Context
 from tile_compiler.evaluate.values import NativeModule, Unknown
 from tile_compiler.findings import Mistake, Refusal
 from tile_compiler.ir import expr
 from tile_compiler.ir.arith import all_of, any_of, binary, literal, negate, substitute
 from tile_compiler.ir.buffers import Buffer, Region
-from tile_compiler.ir.dtypes import BOOL, VOID, DType
+from tile_compiler.ir.dtypes import BOOL, FLOAT32, INT32, VOID, DType
 from tile_compiler.ir.expr import Const, Expr, Load, Operator, Text, constant
 from tile_compiler.ir.printer import show
 from tile_compiler.ops.scalars import scalar_call
@@ -141,16 +142,15 @@ def Broadcast(value: Expr, lanes: int) -> Expr:
 @TABLE.define(also="ramp")
 def Ramp(base: Size, stride: Size, lanes: int) -> object:
     """The vector `base, base + stride, ...`. As an index, it picks several elements at once."""
-    # The evaluator reads a slice in a subscript as just such a vector.
-    return (
-        slice(base, base + _lanes(lanes))
-        if constant(stride) == 1
-        else vector_of([base + stride * lane for lane in range(_lanes(lanes))])
-    )
+    # The evaluator reads a slice in a subscript as just such a vector, but for one thing: TileLang counts
+    # each lane of a vector from the end if it turns out negative.
+    if constant(stride) == 1 and not (base.pure and INT32.limits[0] < base.lo < 0 <= base.hi):
+        return slice(base, base + _lanes(lanes))
+    return vector_of([base + stride * lane for lane in range(_lanes(lanes))])
 
 
 @TABLE.common
-def extract_lane(vector: Expr, lane: int) -> Expr:
+def extract_lane(vector: Expr, lane: Constant) -> Expr:
     """One lane of a vector."""
     if vector.dtype.lanes == 1 or not 0 <= lane < vector.dtype.lanes:
         raise Mistake("bad-argument", f"`{show(vector)}` is {vector.dtype}, which has no lane {lane}.", part="lane")
@@ -282,6 +282,24 @@ def _any(*args: Expr) -> Expr:
     return any_of(args)
 
 
+def _region(buffer: Buffer, region: object) -> Region:
+    raise Refusal("a `BufferRegion` that is made by hand is not understood")
+
+
+def _declared(
+    context: Context,
+    shape: Shape,
+    dtype: DType = FLOAT32,
+    name: object = "buffer",
+    data: object = None,
+    strides: Shape | None = None,
+    elem_offset: object = None,
+    scope: str = "",
+    **alignment: object,
+) -> Buffer:
+    return declare(context, shape, dtype, scope, strides or None, data, elem_offset)
+
+
 def _operator_name(op_name: str) -> str:
     return op_name
 
@@ -297,8 +315,9 @@ TIR: dict[str, object] = {
     "indexmod": method("tirx.indexmod", operator("floormod")),
     "Op": NativeModule("Op", {"get": method("Op.get", _operator_name)}),
     "Buffer": NodeType("tirx.Buffer", _abstract, lambda value: isinstance(value, Buffer)),
-    "BufferRegion": NodeType("tirx.BufferRegion", _abstract, lambda value: isinstance(value, Region)),
+    "BufferRegion": NodeType("tirx.BufferRegion", _region, lambda value: isinstance(value, Region)),
+    "decl_buffer": method("tirx.decl_buffer", _declared),
     # These build statements or reductions in `tvm.tirx`, unlike their namesakes in `T`.
-    **{name: Unknown(f"`tirx.{name}` is not understood") for name in ("Let", "While", "decl_buffer", "comm_reducer")},
+    **{name: Unknown(f"`tirx.{name}` is not understood") for name in ("Let", "While", "comm_reducer")},
 }
 """Where `tvm.tirx` differs from `T`."""

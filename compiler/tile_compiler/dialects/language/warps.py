@@ -131,6 +131,8 @@ def get_warp_idx(context: Context, warp_size: Size | None = None) -> Expr:
 @TABLE.cuda
 def get_warp_group_idx(context: Context, warp_size: Size | None = None, warps_per_group: Size | None = None) -> Expr:
     """The number of the thread's group of four warps within the block."""
+    if warps_per_group and not warp_size:
+        raise Mistake("bad-argument", "`warps_per_group` needs `warp_size` too, such as 32.", any_size=True)
     return get_warp_idx(context, warp_size) // (warps_per_group or 4)
 
 
