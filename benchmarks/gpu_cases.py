@@ -99,7 +99,11 @@ def first_compilations(path: str, request: Request) -> Iterator[tuple[KernelCall
 
 def prepare(case: Case) -> Prepared:
     found = list(first_compilations(case.path, Request(case.function, case.arguments, TARGETS[case.target])))
-    reached = [each for each in found if each[1] == case.line or (case.line is None and each[2].facts)]
+    reached = [
+        each
+        for each in found
+        if each[1] == case.line or (case.line is None and each[2].specialisation.returned and each[2].facts)
+    ]
     return prepared_from(*(reached or found)[0], case.arguments)
 
 

@@ -9,6 +9,7 @@ from tile_lsp.cli.options import add_kernel_options, request_from
 from tile_lsp.cli.run import add_engine_options, job_from
 from tile_lsp.cli.snippets import Snippets
 from tile_lsp.cli.terminal import Painter, complain, printable, shown_path
+from tile_lsp.run.choosing import selected_by_arguments
 from tile_lsp.run.client import Runner
 from tile_lsp.workspace.analysis import Workspace, check_argument_names
 from tile_lsp.workspace.outcome import crash_report
@@ -54,7 +55,7 @@ def execute(arguments: argparse.Namespace) -> int:
     check_argument_names(request, kernels)
 
     status, units = int(bool(problems)), []
-    for kernel in kernels:
+    for kernel in selected_by_arguments(kernels):
         name, lowered = kernel.function.name, lower(kernel.compilations[0])
         place = f"{analysis.path}:{kernel.function.name_span.line}"
         if lowered.crash:

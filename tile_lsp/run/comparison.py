@@ -75,7 +75,7 @@ def lanes_at(tensor: Buffer, data: Array, offsets: Array | None) -> Array:
 
 def describe(tensor: Buffer, data: Array, offsets: Array | None) -> str:
     """For a result that there is nothing to compare with."""
-    values = widen(lanes_at(tensor, data, None if offsets is None else np.unique(offsets)))
+    values = widen(lanes_at(tensor, data, offsets))
     finite = values[np.isfinite(values)]
     parts = [f"{tensor.name}: {values.size:,} values"]
     if finite.size:

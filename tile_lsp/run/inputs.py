@@ -1,5 +1,6 @@
-"""Makes a kernel's input tensors from a seed, or takes them from an `.npz` file."""
+"""Makes a kernel's input tensors from a seed, and reads and writes tensors as `.npz` files."""
 
+import io
 import zipfile
 import zlib
 from collections.abc import Mapping
@@ -143,3 +144,12 @@ def portable(tensor: Buffer, data: Array, scalars: Scalars) -> Array:
     """Floats that NumPy itself lacks become float32, which holds them exactly."""
     array = to_array(tensor, data, scalars)
     return array if array.dtype.type.__module__ == "numpy" else np.asarray(widen(array))
+
+
+def archive_of(arrays: Mapping[str, Array]) -> bytes:
+    """`numpy.savez` would take a tensor named `file` for its own parameter."""
+    with zipfile.ZipFile(data := io.BytesIO(), "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array)
+    return data.getvalue()

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import ast
-import io
 import os
 import tempfile
 from collections.abc import Callable, Mapping
@@ -13,7 +11,7 @@ from typing import Protocol
 
 import numpy as np
 
-from tile_compiler.driver import Compilation, KernelReport
+from tile_compiler.driver import Compilation
 from tile_compiler.facts import Facts
 from tile_compiler.findings import Refusal
 from tile_compiler.generated import Generated
@@ -21,27 +19,24 @@ from tile_compiler.interpreter.execution import Outcome, host_values
 from tile_compiler.interpreter.numbers import Array
 from tile_compiler.interpreter.tensors import Scalars, usage_of
 from tile_compiler.ir.buffers import Buffer
-from tile_compiler.ir.expr import Var
 from tile_compiler.lowering import lower
-from tile_compiler.options import SourceFile
 from tile_lsp import __version__
 from tile_lsp.run import engines
 from tile_lsp.run.checking import PATIENCE, Fetch, Rehearsal, check_result, rehearse
+from tile_lsp.run.choosing import choose
 from tile_lsp.run.comparison import compare, describe, tolerance_of, verdict
 from tile_lsp.run.gpu import DeviceError, Gpu
-from tile_lsp.run.inputs import portable, read_arrays, tensor_bytes
+from tile_lsp.run.inputs import archive_of, portable, read_arrays, tensor_bytes
 from tile_lsp.run.job import Job
 from tile_lsp.run.launching import Loaded
 from tile_lsp.run.nvrtc import Binary, Unavailable
 from tile_lsp.run.report import Check, Failure, Report, Resources, RunFailed
 from tile_lsp.run.sampling import QUICK, THOROUGH
-from tile_lsp.run.sizes import choose_scalars, free_variables, tensors_of
+from tile_lsp.run.sizes import check_admitted, choose_scalars, free_variables, number_for, tensors_of
 from tile_lsp.run.work import bytes_moved, tensor_operations
-from tile_lsp.upstream.client import KernelCall, Upstream, call_of
-from tile_lsp.workspace.analysis import Request, Workspace, check_argument_names
+from tile_lsp.upstream.client import KernelCall, Upstream
 from tile_lsp.workspace.files import InputError
 from tile_lsp.workspace.outcome import crash_report
-from tile_lsp.workspace.settings import target_named
 
 _TRY_TILELANG = "`--engine tilelang` runs it with your own TileLang"
 
@@ -81,31 +76,8 @@ class Session:
         return self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="tile-lint-"))
 
     def _analyse(self, target: str | None) -> Compilation:
-        job, workspace = self._job, Workspace()
-        workspace.unsaved.update(job.unsaved)
-        request = Request(job.kernel, job.arguments, target_named(target) if target else None)
-        analysis = workspace.analyse(job.path, request._replace(specialisations=1, autotune_configs=0))
-        if not analysis.report.kernels and (errors := [f for f in analysis.report.findings if f.severity == "error"]):
-            raise RunFailed(f"{errors[0].message} [{errors[0].rule}]", errors[0].span.path, errors[0].span.line)
-        kernels = analysis.kernels_named(job.kernel)
-        built = (kernel.compilations[0].facts for kernel in kernels)
-        at_run_time = {variable.name for facts in built if facts for variable in free_variables(facts.kernel)}
-        check_argument_names(Request(arguments=dict.fromkeys(job.arguments.keys() - at_run_time, "")), kernels)
-        kernel = _chosen(kernels, job)
-        function, compilation = kernel.function, kernel.compilations[0]
-        given = compilation.specialisation.arguments
-        self._call = call_of(
-            SourceFile(analysis.path, analysis.text), function, compilation.specialisation, job.arguments
-        )
-        self._update(
-            kernel=function.name,
-            line=function.name_span.line,
-            target=compilation.specialisation.target.name,
-            arguments={n: {"value": a.value, "source": a.source} for n, a in given.items() if a.source != "symbolic"},
-            later_kernels=tuple(k.function.name_span.line for k in kernels if k is not kernel and job.line is None),
-        )
-        own = [f for f in analysis.report.findings if f.rule == "syntax-error" and f.severity == "error"]
-        return compilation._replace(findings=(*compilation.findings, *own))
+        compilation, self._call, self.report = choose(self._job, target)
+        return compilation
 
     def emit(self) -> None:
         """TileLang's own code for the kernel."""
@@ -146,14 +118,10 @@ class Session:
             )
         asked = job.arguments.keys() & {variable.name for variable in variables}
         known = {**{name: {"value": job.arguments[name], "source": "--arg"} for name in asked}, **known}
-        stated = {v: _number(v, known[v.name]["value"]) for v in variables if v.name in known}
+        stated = {v: number_for(v, known[v.name]["value"]) for v in variables if v.name in known}
         arrays, settled = read_arrays(kernel, job.inputs, stated) if job.inputs else ({}, stated)
         scalars = choose_scalars(kernel, settled)
-        for variable in variables:
-            if not variable.dtype.is_float and not _admits(variable, scalars[variable]):
-                multiple = f" and a multiple of {variable.factor}" if variable.factor > 1 else ""
-                limits = f"in {variable.lo}..{variable.hi}{multiple}"
-                raise InputError(f"`{variable.name}` is {scalars[variable]}, but the kernel needs it {limits}")
+        check_admitted(scalars)
         chosen = {
             v.name: {"value": repr(scalars[v]), "source": "inputs" if v in settled else "default"} for v in variables
         }
@@ -277,7 +245,7 @@ class Session:
         stored = [tensor for tensor in tensors_of(kernel) if tensor in usage_of(kernel).stored]
         results = {t: data for t in stored if (job.save or job.reference) and (data := fetch(t, None)) is not None}
         if job.save:
-            self.archive = _archive({t.name: portable(t, data, arguments.scalars) for t, data in results.items()})
+            self.archive = archive_of({t.name: portable(t, data, arguments.scalars) for t, data in results.items()})
         if job.reference:
             against, tolerance = f"`{job.reference}`", tolerance_of(kernel)
             self._step(f"Calling {against}")
@@ -332,37 +300,3 @@ class Session:
             self._update(
                 failure=Failure("there is too little memory for these tensors; give smaller sizes with `--arg`")
             )
-
-
-def _chosen(kernels: list[KernelReport], job: Job) -> KernelReport:
-    if job.line is None:
-        return kernels[0]
-    around = [kernel for kernel in kernels if kernel.function.span.line <= job.line <= kernel.function.span.end_line]
-    if not around:
-        raise InputError(f"{job.path}:{job.line}: there is no kernel here")
-    return next((k for k in reversed(around) if k.function.name_span.line <= job.line), around[0])
-
-
-def _number(variable: Var, text: str) -> int | float:
-    try:
-        value = ast.literal_eval(text)
-    except (ValueError, SyntaxError):
-        value = None
-    if not isinstance(value, int | float):
-        raise InputError(f"`{variable.name}` needs a number, not `{text}`")
-    return value
-
-
-def _admits(variable: Var, value: int | float) -> bool:
-    return variable.lo <= value <= variable.hi and not value % variable.factor
-
-
-def _archive(arrays: Mapping[str, Array]) -> bytes:
-    """`numpy.savez` would take a tensor named `file` for its own parameter."""
-    import zipfile
-
-    with zipfile.ZipFile(data := io.BytesIO(), "w") as archive:
-        for name, array in arrays.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, array)
-    return data.getvalue()

@@ -1,5 +1,6 @@
 """Chooses a kernel's dynamic sizes, strides and run-time scalars."""
 
+import ast
 import re
 from collections.abc import Mapping
 from math import prod
@@ -13,6 +14,7 @@ from tile_compiler.ir.kernel import Kernel
 from tile_compiler.ir.statements import Assume, For, Launch, Let, Parallel, Section
 from tile_compiler.ir.traverse import statements
 from tile_compiler.ops.annotation import Annotation
+from tile_lsp.workspace.files import InputError
 
 DEFAULT_SIZES = (1024, 512, 256, 128, 64, 32, 16, 8, 4, 2, 1)
 """A dynamic size gets the first of these that keeps every tensor under `LARGEST_DEFAULT_TENSOR`."""
@@ -112,3 +114,22 @@ def choose_scalars(kernel: Kernel, given: Scalars) -> dict[Var, int | float]:
         if not any(faults(values)):
             return values
     return min(choices, key=faults)
+
+
+def number_for(variable: Var, text: str) -> int | float:
+    try:
+        value = ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        value = None
+    if not isinstance(value, int | float):
+        raise InputError(f"`{variable.name}` needs a number, not `{text}`")
+    return value
+
+
+def check_admitted(scalars: Scalars) -> None:
+    """The generated code relies on what the kernel's asserts say of its sizes."""
+    for variable, value in scalars.items():
+        if not variable.dtype.is_float and (not variable.lo <= value <= variable.hi or value % variable.factor):
+            multiple = f" and a multiple of {variable.factor}" if variable.factor > 1 else ""
+            limits = f"in {variable.lo}..{variable.hi}{multiple}"
+            raise InputError(f"`{variable.name}` is {value}, but the kernel needs it {limits}")

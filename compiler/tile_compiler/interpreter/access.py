@@ -36,6 +36,11 @@ def _affine(indices: Sequence[Expr], variables: tuple[Var, ...]) -> _Affine | No
     return found
 
 
+def _plain(value: Value) -> Value:
+    """One number as a Python int, on which arithmetic is much quicker than NumPy's."""
+    return value if type(value) is int or value.size > 1 else value.item()
+
+
 def _window(frame: Frame, buffer: Buffer, memory: Memory, indices: tuple[Expr, ...]) -> Window | None:
     """For an access that is affine in the parallel variables and wholly in range."""
     affine = frame.batch.machine.remember(_affine, indices, frame.vars)
@@ -44,12 +49,13 @@ def _window(frame: Frame, buffer: Buffer, memory: Memory, indices: tuple[Expr, .
     sizes = frame.shape[2:-1]
     corner, steps = evaluate(buffer.offset, frame), [0] * len(sizes)
     for (rest, along), extent, stride in zip(affine, buffer.shape, buffer.strides, strict=True):
-        first, extent, stride = evaluate(rest, frame), evaluate(extent, frame), evaluate(stride, frame)
+        first, extent, stride = evaluate(rest, frame), evaluate(extent, frame), _plain(evaluate(stride, frame))
         reach = sum(step * (size - 1) for step, size in zip(along, sizes, strict=True))
-        if np.size(stride) > 1 or np.any((first < 0) | (first + reach >= extent)):
+        outside = (first < 0) | (first + reach >= extent)
+        if type(stride) is not int or (outside is not False and np.any(outside)):
             return None
         corner = corner + first * stride
-        steps = [total + step * int(np.ravel(stride)[0]) for total, step in zip(steps, along, strict=True)]
+        steps = [total + step * stride for total, step in zip(steps, along, strict=True)]
     width = lane_bits(buffer.dtype) // 8
     reach = sum(step * (size - 1) for step, size in zip(steps, sizes, strict=True))
     if buffer.base and np.any((corner < 0) | ((corner + reach + 1) * width > memory.size)):

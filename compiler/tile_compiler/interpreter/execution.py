@@ -154,6 +154,11 @@ def _differs(first: Memory, second: Memory) -> bool:
     return bool(np.any(changed if first.defined is None else changed & first.defined))
 
 
+def _distinct(log: list[Array]) -> Array:
+    offsets = np.sort(np.concatenate([*log, np.arange(0)]))  # `np.unique` hashes, which is many times slower
+    return offsets[np.diff(offsets, prepend=-1) != 0]
+
+
 def interpret(
     facts: Facts,
     arguments: Arguments,
@@ -186,7 +191,7 @@ def _interpret(facts: Facts, arguments: Arguments, plan: Plan) -> Outcome:
         if any(_differs(memories[param], again[param]) for param in memories if param in facts.kernel.params):
             raise fault
     tensors = {buffer: memory.data[: memory.size] for buffer, memory in memories.items()}
-    stored = {b: np.concatenate([*m.log, np.arange(0)]) for b, m in memories.items() if m.log is not None}
+    stored = {buffer: _distinct(memory.log) for buffer, memory in memories.items() if memory.log is not None}
     return Outcome(tensors, stored, machine.guarded, machine.printed, machine.order_dependent)
 
 

@@ -42,6 +42,8 @@ class Uneven(Refusal):
 def uniform(node: Expr, frame: Frame) -> int:
     """An integer that must be the same on every active lane."""
     value = evaluate(node, frame)
+    if type(value) is int:
+        return value
     (first,) = frame.witness(True, value)
     if frame.any(value != first):
         raise Uneven(frame.refusal("a size or an id that differs between threads").construct, frame.origin)
