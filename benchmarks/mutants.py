@@ -52,6 +52,12 @@ class Result(NamedTuple):
         spans = (span for found in self.findings for span in (found.span, *(each.span for each in found.related)))
         return any(span.path == self.mutation.edit.span.path and span.line in self.mutation.lines for span in spans)
 
+    @property
+    def outcome(self) -> str:
+        if self.verdict.error is not None:
+            return "CAUGHT" if self.located else "MISSED"
+        return "EXTRA" if self.findings else "QUIET" if self.changes_code else "SAME"
+
 
 def verdict(upstream: Upstream, call: KernelCall) -> Verdict:
     request = json.dumps([call.text, call.function, dict(call.arguments), call.target, call.inner], sort_keys=True)
@@ -142,13 +148,13 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--per-kernel", type=int, default=5)
     parser.add_argument("--kernels", type=int, default=0, help="stop after this many (default: all)")
-    parser.add_argument("--list", action="store_true", help="show the misses, and what only tile-lint reports")
+    parser.add_argument("--list", action="store_true", help="show each mutant, with both verdicts")
     options = parser.parse_args()
     by_kind = defaultdict(list)
     for result in results(options.seed, options.per_kernel, options.kernels):
         by_kind[result.mutation.kind].append(result)
-        if options.list and (bool(result.findings) if result.verdict.error is None else not result.located):
-            print("EXTRA" if result.verdict.error is None else "MISSED", describe(result), flush=True)
+        if options.list:
+            print(result.outcome, describe(result), flush=True)
     print("| Mistake | Mutants | TileLang rejects | We report | At its line | TileLang accepts, changed | We report |")
     print("|---|---|---|---|---|---|---|")
     for kind in sorted(by_kind):

@@ -10,8 +10,9 @@ from tile_compiler.analysis.sites import Site, survey
 from tile_compiler.facts import Facts
 from tile_compiler.findings import Finding, finding
 from tile_compiler.ir.buffers import Scope
-from tile_compiler.ir.expr import Binary, Load
+from tile_compiler.ir.expr import Binary, Load, constant
 from tile_compiler.ir.statements import Store
+from tile_compiler.layout.prediction import predicted_layout
 from tile_compiler.rules._races import compounds
 
 
@@ -32,42 +33,38 @@ def _partial_total(facts: Facts, read: Site, update: Store) -> Finding | None:
     """Each thread adds up its own iterations, and then one thread's share is stored as if it were the whole."""
     found, loop = facts.of(survey), read.context.parallel
     extreme = isinstance(update.value, Binary) and update.value.op in ("min", "max")
-    if not loop or not (extreme or compounds(update.value, read.part)) or _threads(read) < 2:
+    if not loop or read.context.parents[-1] is not loop or not (extreme or compounds(update.value, read.part)):
         return None
-    sites = found.by_storage[read.buffer.storage]
-    inside = [site for site in sites if site.context.parallel is loop]
-    others = [site for site in found.by_statement[update] if site.buffer is not read.buffer]
-    # The loop must be spread over the threads, which one that runs on a replicated fragment is not.
-    plain = (
-        not any(site.buffer.scope is Scope.FRAGMENT for stmt in loop.body for site in found.by_statement[stmt])
-        and read.context.parents[-1] is loop
-    )
-    varies = any(start.vars & set(loop.vars) for site in others for start in site.region.starts)
-    use = next((site for site in sites if site.position > found.ends[loop]), None)
-    if not plain or not varies or any(site.stmt is not update for site in inside) or loop.options or not use:
+    later = (site for site in found.by_storage[read.buffer.storage] if site.position > found.positions[loop])
+    use = next((site for site in later if site.stmt is not update), None)
+    if not use or use.part is not read.part or not _stores_as_the_blocks(facts, use, read):
         return None
-    store, threads = use.stmt, read.context.variables("thread")
-    if not isinstance(store, Store) or store.buffer.scope not in (Scope.GLOBAL, Scope.SHARED) or use.context.parallel:
+    terms = (start for site in found.by_statement[update] for start in site.region.starts)
+    if all(start.vars.isdisjoint(loop.vars) for start in terms):
         return None
-    if prod(extent.lo for extent in loop.extents) < _threads(read) or not facts.of(dependence).is_plain(store.value):
-        return None
-    if any(threads & facts.of(dependence).of(index) for index in store.indices) or use.part is not read.part:
-        return None
-    if not all(guard in read.context.guards or _picks_one(facts, guard.condition) for guard in use.context.guards):
+    layout = predicted_layout(facts, loop)
+    if not layout or constant(layout.owner(loop.vars)) is not None:
         return None
     return finding(
         "parallel-race",
         update.origin.at("target"),
         f"Each of the {_threads(read)} threads has its own `{read.buffer.name}` and runs only some of the iterations, "
-        f"so what is stored in `{store.buffer.name}` is one thread's share. Use `T.reduce_sum` and its like on a "
+        f"so what is stored in memory is one thread's share. Use `T.reduce_sum` and its like on a "
         "fragment, or `T.alloc_reducer`.",
         related=[(use.origin, "stored here"), (loop.origin, "the iterations come from here")],
         because=evidence(read),
     )
 
 
-def _picks_one(facts: Facts, condition: object) -> bool:
-    return isinstance(condition, Binary) and condition.op == "eq" and condition.a in facts.of(survey).loops
+def _stores_as_the_blocks(facts: Facts, use: Site, update: Site) -> bool:
+    """The statement puts the value in one place for all threads, without combining it with theirs."""
+    store, depends = use.stmt, facts.of(dependence)
+    if not isinstance(store, Store) or store.buffer.scope not in (Scope.GLOBAL, Scope.SHARED) or use.context.parallel:
+        return False
+    threads = use.context.variables("thread")
+    further = (guard.condition for guard in use.context.guards if guard not in update.context.guards)
+    picks_one = all(isinstance(each, Binary) and each.op == "eq" and each.a in threads for each in further)
+    return picks_one and depends.is_plain(store.value) and all(map(depends.uniform, store.indices))
 
 
 def _crowded(facts: Facts, read: Site, update: Store) -> Finding | None:

@@ -43,7 +43,7 @@ from tile_compiler.findings import Finding
 from tile_compiler.ir.buffers import Buffer, Scope
 from tile_compiler.ir.expr import constant
 from tile_compiler.ir.statements import For, Parallel, Store
-from tile_compiler.layout.inference import infer_layouts
+from tile_compiler.layout.prediction import predicted_layout
 from tile_compiler.ops.reducer import DeclareReducer
 from tile_compiler.rules._lost_updates import lost_updates
 from tile_compiler.rules._races import STEPS_PER_KERNEL, Race, Search, report
@@ -106,17 +106,15 @@ def _between_iterations(facts: Facts, loop: Parallel, sites: list[Site], budget:
 
 def _on_two_threads(facts: Facts, loop: Parallel, race: Race) -> bool:
     """An update is safe if the layout gives one thread all the iterations that share its element."""
-    launch = race.write.context.launch
-    layouts = facts.of(infer_layouts).get(launch) if launch and facts.kernel.target.family == "cuda" else None
-    plan = layouts.loops.get(loop) if layouts and not layouts.refusals else None
-    if plan is None or plan.dynamic:
+    layout = predicted_layout(facts, loop) if facts.kernel.target.family == "cuda" else None
+    if layout is None:
         return race.write.buffer.scope is not Scope.FRAGMENT
     used = {var for start in race.write.region.starts for var in facts.of(survey).resolve(start).vars}
     first, second = (
         [point.get(var, 0) for var in loop.vars] for point in race.collision[:2] if isinstance(point, dict)
     )
     along = [at if var in used else var for var, at in zip(loop.vars, second, strict=True)]
-    return constant(plan.layout.owner(along) - plan.layout.owner(first)) != 0
+    return constant(layout.owner(along) - layout.owner(first)) != 0
 
 
 def _between_threads(facts: Facts, sites: list[Site], context: Context, budget: Budget) -> Iterator[Finding]:
