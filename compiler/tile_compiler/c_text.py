@@ -102,7 +102,7 @@ def string(text: str) -> str:
 
 def comment(text: str) -> str:
     """A line comment that cannot end early, or swallow the next line."""
-    return "// " + re.sub(r"[^ -~]|\\|\?(?=\?)|\*(?=/)", "_", text)
+    return "// " + re.sub(r"[^ -~\w]|\\|\?(?=\?)|\*(?=/)", "_", text)
 
 
 def _beyond_int(lo: int, hi: int) -> bool:
@@ -169,7 +169,7 @@ class CPrinter:
             case Var():
                 return self.names[node], PRIMARY
             case Sum():
-                return self._sum(node)
+                return self.sum(node)
             case Const():
                 return self.constant(node)
             case Binary():
@@ -219,6 +219,8 @@ class CPrinter:
                 return self._integer_call(node)
         symbol, level, left_level = _INFIX[op]
         left = (self.exact(a, UNARY), UNARY) if op == "shl" else self._as_wide_as(a, node)
+        if type(b) is Const and b.dtype.is_integer and b.dtype.bits < 32:  # C++ would promote it again
+            b = Const(b.lo, INT32)
         piece = f"{bracket(left, left_level)} {symbol} {self.text(b, max(left_level, level + 1))}", level
         return self._fitted(piece, node)
 
@@ -240,12 +242,12 @@ class CPrinter:
             return self.piece(Const(node.lo, INT64)) if type(node) is Const else self.convert(self.piece(node), INT64)
         return self.piece(node)
 
-    def _sum(self, node: Sum) -> Piece:
+    def sum(self, node: Sum, low_bits: bool = False) -> Piece:
         lo, hi = min(node.constant, 0), max(node.constant, 0)
         for atom, scale in node.terms:
             lo += min(atom.lo * scale, atom.hi * scale, 0)
             hi += max(atom.lo * scale, atom.hi * scale, 0)
-        wide = is_wide(node) or _beyond_int(lo, hi) or any(is_wide(atom) for atom in node.operands)
+        wide = (not low_bits and (is_wide(node) or _beyond_int(lo, hi))) or any(map(is_wide, node.operands))
         parts = []
         for atom, scale in sorted(node.terms, key=lambda term: term[1] < 0):
             size = abs(scale)

@@ -4,14 +4,14 @@ For each launch: `forms/` turn its statements into thread-level code over flat b
 blocks, pack shared memory, place barriers and tidy up, and `emit/` writes the result.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from tile_compiler.analysis.sites import survey
+from tile_compiler.analysis.sites import Survey, survey
 from tile_compiler.cuda import forms  # noqa: F401  (registers them)
 from tile_compiler.cuda.context import Lowering, Records
 from tile_compiler.cuda.emit.source import emit
-from tile_compiler.cuda.memory import Memory
+from tile_compiler.cuda.memory import IN_ARENA, IN_REGISTERS, Memory
 from tile_compiler.cuda.passes.accesses import Accesses
 from tile_compiler.cuda.passes.arena import pack
 from tile_compiler.cuda.passes.barriers import synchronise
@@ -22,14 +22,18 @@ from tile_compiler.cuda.program import Mode, Program
 from tile_compiler.facts import Facts
 from tile_compiler.findings import Refusal
 from tile_compiler.generated import Generated, Placement
-from tile_compiler.ir.arith import counter, substitute
+from tile_compiler.ir.arith import cast, counter, substitute
 from tile_compiler.ir.buffers import Buffer, Scope
-from tile_compiler.ir.expr import Expr, Var
-from tile_compiler.ir.statements import Assume, Launch, Let, Stmt
+from tile_compiler.ir.expr import Expr, Var, constant
+from tile_compiler.ir.kernel import Kernel
+from tile_compiler.ir.statements import Assume, Block, For, If, Launch, Let, Stmt
 from tile_compiler.ir.traverse import statements
 from tile_compiler.layout.inference import infer_layouts
 from tile_compiler.ops.annotation import Annotation, BlockSwizzle, Hint, ImportSource, SafeValue
 from tile_compiler.ops.debug import Assert
+from tile_compiler.ops.intrinsic import Intrinsic
+
+_MAX_LAUNCHES = 64
 
 
 def generate(facts: Facts) -> Generated:
@@ -47,6 +51,19 @@ def _hopper() -> Callable[[Lowering, Launch], Launch]:
     return finish
 
 
+def _says_aliased(stmt: Stmt) -> bool:
+    return isinstance(stmt, Hint | Intrinsic) and stmt.function in ("annotate_restrict_buffers", "pdl_sync")
+
+
+def _check_memories(kernel: Kernel, found: Survey) -> None:
+    for param in kernel.params:
+        if isinstance(param, Buffer) and param.scope is not Scope.GLOBAL:
+            raise Refusal(f"the parameter `{param.name}` is not in global memory", param.origin)
+    for buffer, stmt in found.allocations.items():
+        if buffer.scope not in (Scope.GLOBAL, *IN_REGISTERS, *IN_ARENA):
+            raise Refusal(f"`{buffer.name}` is in {buffer.scope.value}, which is not supported", stmt.origin)
+
+
 class _Builder:
     def __init__(self, facts: Facts) -> None:
         self.facts = facts
@@ -61,21 +78,11 @@ class _Builder:
 
     def program(self) -> Program:
         kernel = self.facts.kernel
-        body: list[Stmt] = list(self.scratch)
-        values: dict[Var, Expr] = {}
-        assumed: list[Expr] = []
-        for stmt in kernel.body:
-            if isinstance(stmt, Launch):
-                body.append(self._launch(stmt, values, assumed))
-            elif isinstance(stmt, Let) and stmt.value.pure:
-                values[stmt.var] = substitute(stmt.value, values)
-            elif isinstance(stmt, Assume):
-                assumed.append(stmt.condition)
-            elif not isinstance(stmt, Annotation | Assert) and stmt not in self.scratch:
-                raise Refusal("run-time code outside `T.Kernel` is not supported", stmt.origin)
-        imported = [stmt.source for stmt in self.found.contexts if isinstance(stmt, ImportSource)]
+        _check_memories(kernel, self.found)
+        body = *self.scratch, *self._host(kernel.body, {}, [])
+        imported = [stmt for stmt in self.found.contexts if isinstance(stmt, ImportSource)]
         return Program(
-            replace(kernel, body=tuple(body)),
+            replace(kernel, body=body),
             self.offsets,
             tuple(self.shared_bytes),
             self.placements,
@@ -85,6 +92,25 @@ class _Builder:
             self.used,
             tuple(imported),
         )
+
+    def _host(self, block: Block, values: dict[Var, Expr], assumed: list[Expr]) -> Iterator[Launch]:
+        """The launches in order. A loop around them is written out, with a function for each trip."""
+        for stmt in block:
+            if isinstance(stmt, Launch):
+                yield self._launch(stmt, values, assumed)
+            elif isinstance(stmt, Let) and stmt.value.pure:
+                values[stmt.var] = substitute(stmt.value, values)
+            elif isinstance(stmt, Assume):
+                assumed.append(stmt.condition)
+            elif isinstance(stmt, For) and (trips := constant(substitute(stmt.extent, values))) is not None:
+                if trips + len(self.inputs) > _MAX_LAUNCHES:
+                    raise Refusal(f"a loop that makes more than {_MAX_LAUNCHES} launches is not supported", stmt.origin)
+                for trip in range(trips):
+                    yield from self._host(stmt.body, {**values, stmt.var: cast(trip, stmt.var.dtype)}, list(assumed))
+            elif isinstance(stmt, If) and (taken := constant(substitute(stmt.condition, values))) is not None:
+                yield from self._host(stmt.then if taken else stmt.otherwise, values, list(assumed))
+            elif not isinstance(stmt, Annotation | Assert) and stmt not in self.scratch:
+                raise Refusal("run-time code outside `T.Kernel` is not supported", stmt.origin)
 
     def _launch(self, launch: Launch, values: dict[Var, Expr], assumed: list[Expr]) -> Launch:
         facts = self.facts
@@ -114,6 +140,9 @@ class _Builder:
                 lowered = reorder_blocks(lowered, note)
             elif isinstance(note, Hint) and note.function == "annotate_min_blocks_per_sm":
                 lowered = replace(lowered, options={**lowered.options, "min_blocks": note.arguments[0].lo})
+        # After waiting for an earlier kernel, a load must not be served from before the wait.
+        if any(_says_aliased(stmt) for stmt in statements(launch.body)):
+            lowered = replace(lowered, options={**lowered.options, "may_alias": True})
         tidy = Tidy(accesses)
         lowered = replace(lowered, body=tidy.block(lowered.body))
         self.offsets.update(arena.offsets)

@@ -142,7 +142,12 @@ class Lowering(NamedTuple):
         return tuple(lowered)
 
     def _inlined(self, let: Let) -> Expr | None:
-        """An index in terms of a loop that has been spread over threads, which must simplify with its uses."""
+        """An index in terms of a loop that has been spread over threads, which must simplify with its uses.
+
+        Or an address, so that barriers and the arena see the statements that use it.
+        """
+        if isinstance(let.value, Address) and all(position.pure for position in let.value.indices):
+            return self.bound(let.value)
         if let.value.pure and let.value.dtype.is_integer and not let.value.vars.isdisjoint(self.values):
             value = self.bound(let.value)
             return value if value.size <= MAX_INLINED_NODES else None
@@ -258,11 +263,11 @@ class Lowering(NamedTuple):
         """The elements that the indices give as `lane` counts, if they are neighbours and may be aligned."""
         width = lane.hi + 1
         flat, position, guard = self._place(buffer, indices)
-        start, checks = position - lane, across_lanes(guard, lane)
+        start, checks = position - lane, across_lanes(guard, lane, self.known)
         if lane in start.vars or checks is None or flat.scope is Scope.VAR:
             return None
         usable = checks.everywhere
-        if start.factor % width:
+        if self.known.factor(start) % width:
             excess = start % width
             if flat.scope in IN_REGISTERS or (excess.pure and all(var.hi < _RUN_TIME_SIZE for var in excess.vars)):
                 return None

@@ -8,6 +8,7 @@ from tile_compiler.ir.buffers import Buffer
 from tile_compiler.ir.expr import Expr, Var
 from tile_compiler.ir.kernel import Kernel
 from tile_compiler.ir.statements import Launch
+from tile_compiler.ops.annotation import ImportSource
 from tile_compiler.source import Origin
 
 ARENA_ALIGNMENT = 1024
@@ -35,5 +36,5 @@ class Program(NamedTuple):
     inputs: Mapping[Launch, Mapping[Buffer | Var, Mode]]
     """Each launch's parameters in order: the tensors that it touches, and the scalars and sizes that it reads."""
     used: Set[Var]
-    imported: tuple[str, ...]
+    imported: tuple[ImportSource, ...]
     """The user's own C++."""

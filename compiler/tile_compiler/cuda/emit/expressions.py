@@ -11,7 +11,7 @@ from tile_compiler.findings import Refusal
 from tile_compiler.ir.arith import COMPARISONS, binary, cast
 from tile_compiler.ir.buffers import Buffer, Scope
 from tile_compiler.ir.dtypes import FLOAT32, FLOAT64, INT32, DType
-from tile_compiler.ir.expr import Address, Binary, Call, Cast, Const, Expr, Load, Select
+from tile_compiler.ir.expr import Address, Binary, Call, Cast, Const, Expr, Load, Select, Sum
 from tile_compiler.ops.scalars import scalar_call
 from tile_compiler.targets import Target
 
@@ -39,14 +39,14 @@ WORDS = {8: "unsigned char", 16: "unsigned short", 32: "unsigned", 64: "uint2", 
 """The types that move so many bits at once."""
 
 PAIR_CASTS = {
-    "float16": "tile::bit_cast<unsigned>(__float22half2_rn({}))",
-    "bfloat16": "tile::bit_cast<unsigned>(__float22bfloat162_rn({}))",
-    "float8_e4m3": "__nv_cvt_float2_to_fp8x2({}, __NV_SATFINITE, __NV_E4M3)",
-    "float8_e4m3fn": "__nv_cvt_float2_to_fp8x2({}, __NV_SATFINITE, __NV_E4M3)",
-    "float8_e5m2": "__nv_cvt_float2_to_fp8x2({}, __NV_SATFINITE, __NV_E5M2)",
-    "float4_e2m1fn": "tile::pack_fp4({})",
+    "float16": "pack_half",
+    "bfloat16": "pack_bfloat16",
+    "float8_e4m3": "pack_e4m3",
+    "float8_e4m3fn": "pack_e4m3",
+    "float8_e5m2": "pack_e5m2",
+    "float4_e2m1fn": "pack_fp4",
 }
-"""Two float32 values to the bits of two narrower ones."""
+"""The helpers that take two float32 values to the bits of two narrower ones."""
 
 _COMPOUND = {"add": "+", "sub": "-", "mul": "*"}
 
@@ -56,11 +56,11 @@ INTRINSICS: dict[str, Intrinsic] = {}
 
 
 class Printer(CPrinter):
-    def __init__(self, names: Names, target: Target, fast_math: bool) -> None:
+    def __init__(self, names: Names, prelude: Prelude, target: Target, fast_math: bool) -> None:
         super().__init__(names)
         self.target = target
         self.fast_math = fast_math
-        self.prelude = Prelude()
+        self.prelude = prelude
         self.types: set[str] = set()
         self.punned: set[Buffer] = set()
         """Storages that are accessed through a wider type, and so must be aligned for it."""
@@ -91,7 +91,7 @@ class Printer(CPrinter):
         if dtype != FLOAT64 and abs(value) >= 2.0**128 - 2.0**103:
             value *= math.inf
         if not math.isfinite(value):
-            piece = f"__uint_as_float({struct.unpack('I', struct.pack('f', value))[0]:#x}u)", PRIMARY
+            piece = f"{'-' * (value < 0)}{self.prelude.helper('infinity' if value == value else 'nan')}()", UNARY
         elif dtype == FLOAT64:
             return repr(value), UNARY
         else:
@@ -155,7 +155,7 @@ class Printer(CPrinter):
         if op == "truncmod":
             return self.piece(scalar_call("fmod", (a, b)))
         if op == "div" and dtype == FLOAT32 and self.fast_math:
-            return self.call("__fdividef", (a, b))
+            return self.call(self.prelude.helper("fast_div"), (a, b))
         return super().binary(node)
 
     def intrinsic(self, node: Call) -> Piece:
@@ -228,7 +228,11 @@ class Printer(CPrinter):
             and value.dtype.lanes == 1
         ):
             return f"{target} {_COMPOUND[value.op]}= {self.text(value.b)}"
-        return f"{target} = {self.text(value)}"
+        return f"{target} = {self.cut(value)}"
+
+    def cut(self, value: Expr) -> str:
+        """For a target of its dtype. An int32 sum then needs no more than its low 32 bits."""
+        return self.sum(value, low_bits=True)[0] if type(value) is Sum and value.dtype == INT32 else self.text(value)
 
     def bits(self, value: Expr, level: int = CHOICE) -> str:
         """A vector as the word of its size."""
@@ -244,9 +248,8 @@ class Printer(CPrinter):
             case Cast(value=Load(lanes=2) as pair) if (
                 pair.buffer.dtype == FLOAT32 and value.dtype.element in PAIR_CASTS
             ):
-                self.type_name(value.dtype.with_lanes(1))
-                self.prelude.helper("pack_fp4" if value.dtype.bits == 4 else "bit_cast")
-                return PAIR_CASTS[value.dtype.element].format(self.viewed(pair.buffer, pair.indices[0], "float2"))
+                halves = (self.element(pair.buffer, pair.indices[0] + lane) for lane in (0, 1))
+                return f"{self.prelude.helper(PAIR_CASTS[value.dtype.element])}({', '.join(halves)})"
         return self.bit_cast(self.text(value), word)
 
 

@@ -7,7 +7,8 @@ from tile_compiler.c_text import BITS, CHOICE, COMPARE, OR, PRIMARY, UNARY, Piec
 from tile_compiler.cuda.emit.expressions import INTRINSICS, WORDS, Intrinsic, Printer, is_narrow
 from tile_compiler.cuda.lanes import PAIRED, lane_of
 from tile_compiler.findings import Refusal
-from tile_compiler.ir.arith import binary, cast
+from tile_compiler.ir.arith import binary, cast, select
+from tile_compiler.ir.buffers import Scope
 from tile_compiler.ir.dtypes import FLOAT32, FLOAT64, INT32, UINT32, UINT64, DType
 from tile_compiler.ir.expr import TRUE, Address, Call, Const, Expr, Load, Text, Var, constant
 from tile_compiler.ops.combine import Combiner, combine
@@ -18,7 +19,8 @@ _MATH = """floor ceil trunc nearbyint exp exp2 exp10 log log2 log10 log1p sqrt r
     sinh cosh tanh asinh acosh atanh pow fmod atan2 hypot copysign nextafter ldexp fma"""
 _LIBM = {name: name for name in _MATH.split()} | {"round": "nearbyint", "round_ties_away_from_zero": "round"}
 _FAST = ("exp", "exp10", "log", "log2", "log10", "sin", "cos", "tan")
-_APPROXIMATE = {"exp2": "ex2", "sqrt": "sqrt", "rsqrt": "rsqrt", "fast_rcp": "rcp"}
+_APPROXIMATE = ("exp", "exp2", "log", "log2", "sqrt", "rsqrt", "tanh", "fast_rcp")
+"""Under fast math, these have a helper."""
 _IEEE = {"add": "add", "sub": "sub", "mul": "mul", "fdiv": "div", "frcp": "rcp", "fsqrt": "sqrt", "fmaf": "maf"}
 _FUNCTIONS = (*_LIBM.values(), "abs", "fabs", "fmin", "fmax", "isnan", "isinf", "isfinite")
 
@@ -28,7 +30,9 @@ CALLED = frozenset({*_FUNCTIONS, *(f"{name}f" for name in _FUNCTIONS), "llabs"})
 """The plain names that generated code calls, which no variable may hide."""
 
 _EXTERN_NAME = re.compile(r"[A-Za-z_:][\w:]*(<[\w:<>, *+-]*>)?", re.ASCII)
-_CUDA_FUNCTION = re.compile(r"__(?!tl_|pack_)\w+|atomic[A-Z]\w+|printf|min|max|clock(64)?|make_u?(int|float)[234]")
+_CUDA_FUNCTION = re.compile(
+    r"__(?!tl_|pack_)\w+|atomic[A-Z]\w+|printf|mem(set|cpy)|min|max|clock(64)?|make_u?(int|float)[234]"
+)
 
 
 def _spells(*names: str) -> Callable[[Intrinsic], Intrinsic]:
@@ -49,11 +53,6 @@ def _in_float32(printer: Printer, node: Call) -> Piece:
     return printer.piece(cast(scalar_call(node.name, operands), node.dtype))
 
 
-def _unary_ptx(printer: Printer, name: str, instruction: str, operand: Expr) -> Piece:
-    body = f'  asm("{instruction} %0, %0;" : "+f"(x));\n  return x;'
-    return printer.call(printer.prelude.helper(name, f"__device__ float {name}(float x) {{\n{body}\n}}"), [operand])
-
-
 @_spells(*_LIBM, *(f"__{name}" for name in _FAST), "fast_rcp", "sigmoid", "ieee_frsqrt")
 def _math(printer: Printer, node: Call) -> Piece:
     name, dtype = node.name.removeprefix("__"), node.dtype
@@ -67,10 +66,9 @@ def _math(printer: Printer, node: Call) -> Piece:
     if name == "ieee_frsqrt":
         return printer.call("__frsqrt_rn", node.operands)
     if dtype != FLOAT64 and (printer.fast_math or node.name not in _LIBM):
-        if name in _APPROXIMATE:
-            short = _APPROXIMATE[name]
-            return _unary_ptx(printer, f"fast_{name.removeprefix('fast_')}", f"{short}.approx.ftz.f32", *node.operands)
-        if name in _FAST:
+        if name in _APPROXIMATE and (printer.fast_math or name not in _FAST):
+            return printer.call(printer.prelude.helper(f"fast_{name.removeprefix('fast_')}"), node.operands)
+        if name in (*_FAST, "pow"):
             return printer.call(f"__{name}f", node.operands)
     if name == "fast_rcp":
         return printer.piece(binary("div", 1.0, *node.operands))
@@ -116,7 +114,8 @@ def _classify(printer: Printer, node: Call) -> Piece:
 @_spells("clamp_symmetric")
 def _clamp(printer: Printer, node: Call) -> Piece:
     value, bound = node.operands
-    return printer.piece(binary("min", binary("max", value, scalar_call("neg", [bound])), bound))
+    clamped = binary("min", binary("max", value, scalar_call("neg", [bound])), bound)
+    return printer.piece(select(binary("ne", value, value), value, clamped))
 
 
 @_spells("pow_of_int")
@@ -256,7 +255,12 @@ _WARP_REDUCTIONS: dict[str, Combiner] = {f"warp_reduce_{how}": how for how in ("
 def _warp_reduce(printer: Printer, node: Call) -> Piece:
     if node.dtype.is_float and node.dtype.bits < 16:
         return _in_float32(printer, node)
-    combiner = _combiner(printer, _WARP_REDUCTIONS[node.name], node.dtype)
+    how = _WARP_REDUCTIONS[node.name]
+    if node.dtype in (INT32, UINT32):
+        operation = "add" if how == "sum" else how.removeprefix("bit")
+        piece = f"__reduce_{operation}_sync(0xffffffffu, {printer.exact(node.operands[0])})", PRIMARY
+        return printer.convert(piece, node.dtype) if how.startswith("bit") else piece
+    combiner = _combiner(printer, how, node.dtype)
     return f"{printer.prelude.helper('warp_reduce')}({printer.exact(node.operands[0])}, {combiner})", PRIMARY
 
 
@@ -337,6 +341,18 @@ def _extern(printer: Printer, node: Call) -> Piece:
     function, operands = _word(node.operands[0]), node.operands[1:]
     if not _EXTERN_NAME.fullmatch(function):
         raise Refusal(f"{function!r} is not the name of a C++ function")
-    if not printer.prelude.declares(function) and not _CUDA_FUNCTION.fullmatch(function) and function not in CALLED:
+    if not (printer.prelude.imported.declares(function) or _CUDA_FUNCTION.fullmatch(function) or function in CALLED):
         raise Refusal(f"`{function}` is not a CUDA function, and no imported source defines it")
-    return printer.call(function, operands)
+    # The tensor's own pointer is `const` if nothing writes through it, but the function's parameter may not be.
+    arguments = [
+        f"({printer.type_name(part.buffer.dtype)}*){printer.text(part, UNARY)}"
+        if isinstance(part, Address) and part.access == "r" and part.buffer.scope is Scope.GLOBAL
+        else printer.exact(part)
+        for part in operands
+    ]
+    return f"{function}({', '.join(arguments)})", PRIMARY
+
+
+@_spells("call_intrin")
+def _other(printer: Printer, node: Call) -> Piece:
+    raise Refusal(f"`T.{_word(node.operands[0]).rpartition('.')[2]}` is not supported")

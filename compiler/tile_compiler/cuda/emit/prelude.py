@@ -2,6 +2,8 @@
 
 import re
 
+from tile_compiler.cuda.emit.imported import Imported
+
 _HELPERS = {
     "floordiv": """
 template <typename T> __device__ T floordiv(T a, T b) { return a / b - (a % b != 0 && (a < 0) != (b < 0)); }""",
@@ -50,14 +52,57 @@ __device__ void store_nibble(void* base, int i, unsigned bits) {
   byte = i & 1 ? (byte & 0x0f) | bits << 4 : (byte & 0xf0) | (bits & 15);
 }""",
     "store_nibble_atomically": """
-// Another thread may be storing the other half of the byte.
+// Another thread may be storing the rest of the byte.
 __device__ void store_nibble_atomically(void* base, long long i, unsigned bits) {
   unsigned* word = (unsigned*)base + (i >> 3);
   atomicAnd(word, ~(15u << (i & 7) * 4));
   atomicOr(word, (bits & 15) << (i & 7) * 4);
 }""",
     "pack_fp4": """
-__device__ unsigned char pack_fp4(float2 pair) { return tile::fp4(pair.x).bits | tile::fp4(pair.y).bits << 4; }""",
+__device__ unsigned char pack_fp4(float x, float y) { return tile::fp4(x).bits | tile::fp4(y).bits << 4; }""",
+    "pack_half": """
+__device__ unsigned pack_half(float x, float y) {
+  const half2 pair = __floats2half2_rn(x, y);
+  return *(const unsigned*)&pair;
+}""",
+    "pack_bfloat16": """
+__device__ unsigned pack_bfloat16(float x, float y) {
+  const __nv_bfloat162 pair = __floats2bfloat162_rn(x, y);
+  return *(const unsigned*)&pair;
+}""",
+    **{
+        f"pack_{kind}": f"""
+__device__ unsigned short pack_{kind}(float x, float y) {{
+  return __nv_cvt_float2_to_fp8x2({{x, y}}, __NV_SATFINITE, __NV_{kind.upper()});
+}}"""
+        for kind in ("e4m3", "e5m2")
+    },
+    "infinity": """
+__device__ float infinity() { return __uint_as_float(0x7f800000u); }""",
+    "nan": """
+__device__ float nan() { return __uint_as_float(0x7fffffffu); }""",
+    # What `--use_fast_math` makes of these. CUDA's own `__expf` and the like take longer, to keep subnormals.
+    **{
+        f"fast_{name}": f"""
+__device__ float fast_{name}(float x) {{
+  asm("{instruction}.f32 %0, %0;" : "+f"(x));
+  return x;
+}}"""
+        for name, instruction in {
+            "exp2": "ex2.approx.ftz",
+            "log2": "lg2.approx.ftz",
+            "sqrt": "sqrt.approx.ftz",
+            "rsqrt": "rsqrt.approx.ftz",
+            "rcp": "rcp.approx.ftz",
+            "tanh": "tanh.approx",
+        }.items()
+    },
+    "fast_exp": """
+__device__ float fast_exp(float x) { return tile::fast_exp2(x * 1.44269504f); }""",
+    "fast_log": """
+__device__ float fast_log(float x) { return tile::fast_log2(x) * 0.693147181f; }""",
+    "fast_div": """
+__device__ float fast_div(float x, float y) { return x * tile::fast_rcp(y); }""",
     "to_e8m0": """
 __device__ __nv_fp8_e8m0 to_e8m0(float x) {
   return tile::bit_cast<__nv_fp8_e8m0>(__nv_cvt_float_to_e8m0(x, __NV_SATFINITE, cudaRoundPosInf));
@@ -146,31 +191,14 @@ __device__ void sync_grid() {
 }""",
 }
 
-_HEADERS = {"half": "cuda_fp16.h", "__nv_bfloat16": "cuda_bf16.h", "__nv_fp8": "cuda_fp8.h"}
-_HEADER_USE = re.compile(r"half|__nv_bfloat16|__nv_fp8")
-
-# NVRTC has no standard library, and source written for TileLang takes these names for granted.
-_FOR_IMPORTED_SOURCE = """
-typedef signed char int8_t;
-typedef short int16_t;
-typedef int int32_t;
-typedef unsigned char uint8_t, uchar;
-typedef unsigned short uint16_t, ushort;
-typedef unsigned uint32_t, uint;
-#ifdef __CUDACC_RTC__
-typedef long long int64_t;
-typedef unsigned long long uint64_t;
-typedef size_t uintptr_t;
-#endif
-typedef half half_t;
-typedef __nv_bfloat16 bfloat16_t;
-#define TL_DEVICE __forceinline__ __device__"""
+_HEADERS = {"half": "cuda_fp16.h", "bfloat16": "cuda_bf16.h", "fp8": "cuda_fp8.h"}
+_HEADER_USE = re.compile("|".join(_HEADERS))
 
 
 class Prelude:
-    def __init__(self) -> None:
+    def __init__(self, imported: Imported) -> None:
         self._helpers: dict[str, str] = {}
-        self._imported: dict[str, None] = {}
+        self.imported = imported
 
     def helper(self, name: str, definition: str | None = None) -> str:
         """The name to call it by. Without a definition it is one of the standard ones, as are those it calls."""
@@ -181,21 +209,12 @@ class Prelude:
             self._helpers[name] = definition.strip("\n")
         return f"tile::{name}"
 
-    def import_source(self, source: str) -> None:
-        self._imported[source.strip("\n")] = None
-
-    def declares(self, function: str) -> bool:
-        """Whether the imported source mentions a function, which may be given with template arguments."""
-        name = function.partition("<")[0].rpartition(":")[2]
-        return any(re.search(rf"\b{name}\b", source) for source in self._imported)
-
     def lines(self, types: set[str]) -> list[str]:
         """`types` are the type names that the kernels use."""
         sections = []
         if self._helpers:
             sections.append("\n".join(("namespace tile {", *self._helpers.values(), "}  // namespace tile")))
-        if self._imported:
-            sections += [_FOR_IMPORTED_SOURCE.strip(), *self._imported]
+        sections += self.imported.sections()
         headers = {_HEADERS[name] for name in _HEADER_USE.findall(" ".join((*types, *sections)))}
         if headers:
             sections.insert(0, "\n".join(f"#include <{header}>" for header in sorted(headers)))

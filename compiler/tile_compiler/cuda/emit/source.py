@@ -2,8 +2,10 @@
 
 from tile_compiler.c_text import SUM, Names, comment
 from tile_compiler.cuda.emit.expressions import WORDS, Printer
+from tile_compiler.cuda.emit.imported import Imported
 from tile_compiler.cuda.emit.instructions import spell
 from tile_compiler.cuda.emit.intrinsics import CALLED
+from tile_compiler.cuda.emit.prelude import Prelude
 from tile_compiler.cuda.program import ARENA_ALIGNMENT, Program
 from tile_compiler.cuda.refusals import Placed
 from tile_compiler.findings import Refusal
@@ -18,15 +20,14 @@ from tile_compiler.ops.barrier import Barrier
 from tile_compiler.source import Origin
 
 _VECTOR_TYPES = (f"{kind}{lanes}" for kind in ("float", "half", "int", "uint") for lanes in ("", 2, 4))
-_BUILTINS = ("threadIdx", "blockIdx", "blockDim", "gridDim", "warpSize", "arena", "rng", "TL_DEVICE")
+_BUILTINS = ("threadIdx", "blockIdx", "blockDim", "gridDim", "warpSize", "arena", "rng")
 _RESERVED = CALLED | {*WORDS.values(), *_VECTOR_TYPES, *_BUILTINS}
 
 
 def emit(program: Program) -> Generated:
     kernel = program.kernel
-    printer = Printer(Names(_RESERVED), kernel.target, bool(kernel.pass_configs.get("tl.enable_fast_math")))
-    for source in program.imported:
-        printer.prelude.import_source(source)
+    imported, fast_math = Imported(program.imported), bool(kernel.pass_configs.get("tl.enable_fast_math"))
+    printer = Printer(Names(_RESERVED | imported.names), Prelude(imported), kernel.target, fast_math)
     lines: list[Line] = []
     entries = []
     for launch, shared_bytes in zip(kernel.launches, program.shared_bytes, strict=True):
@@ -48,6 +49,7 @@ class _Function:
         self.launch = launch
         self.lines: list[Line] = []
         self.indent = "  "
+        self.renamed: list[str] = []
         self.arrays: list[tuple[int, Buffer]] = []
         """Declarations by line. Only the code after them shows which need to be aligned."""
 
@@ -58,7 +60,7 @@ class _Function:
         threads = tuple(extent.lo for extent in launch.threads)
         bounds = [product(launch.threads).lo, *filter(None, [launch.options.get("min_blocks")])]
         self.lines.append(Line(f'extern "C" __global__ void __launch_bounds__({", ".join(map(str, bounds))})', origin))
-        self.lines.append(Line(f"{name}({', '.join(parameters)}) {{", origin))
+        self.lines.append(Line(f"{name}({', '.join(parameters)}) {{{self._renamed()}", origin))
         if shared_bytes.hi:
             self._line(f"extern __shared__ __align__({ARENA_ALIGNMENT}) unsigned char arena[];", origin)
         for variables, source in ((launch.block_vars, "blockIdx"), (launch.thread_vars, "threadIdx")):
@@ -80,20 +82,32 @@ class _Function:
         return Entry(name, params, launch.grid, threads, shared_bytes, cooperative)
 
     def _parameter(self, item: Buffer | Var, mode: str) -> str:
-        name = self.names.declare(item)
+        name = self._name(item)
         if item in self.program.tensor_maps:
             return f"const __grid_constant__ {self.printer.prelude.helper('tensor_map')} {name}"
         type_name = self.printer.type_name(item.dtype)
         if isinstance(item, Var):
             return f"{type_name} {name}"
         # `__restrict__` would let a load move across the barrier after which another thread's store is due.
-        return f"{'const ' * (mode == 'read')}{type_name}*{' __restrict__' * (mode != 'both')} {name}"
+        restricted = mode != "both" and not self.launch.options.get("may_alias")
+        return f"{'const ' * (mode == 'read')}{type_name}*{' __restrict__' * restricted} {name}"
 
     def _line(self, text: str, origin: Origin) -> None:
-        self.lines.append(Line(self.indent + text, origin))
+        self.lines.append(Line(self.indent + text + self._renamed(), origin))
+
+    def _name(self, item: Buffer | Var) -> str:
+        name = self.names.declare(item)
+        if not item.name.isascii():
+            self.renamed.append(f"{name} is {item.name}")
+        return name
+
+    def _renamed(self) -> str:
+        """NVRTC takes only ASCII names, so a comment gives the user's own."""
+        notes, self.renamed = self.renamed, []
+        return f"  {comment(', '.join(notes))}" if notes else ""
 
     def _declare(self, var: Var) -> str:
-        return f"{self.printer.declared_type(var)} {self.names.declare(var)}"
+        return f"{self.printer.declared_type(var)} {self._name(var)}"
 
     def _block(self, block: Block) -> None:
         for stmt in block:
@@ -122,11 +136,7 @@ class _Function:
             case For():
                 self._loop(stmt)
             case If():
-                self._line(f"if ({text(stmt.condition)}) {{", origin)
-                self._nested(stmt.then)
-                if stmt.otherwise:
-                    self._line("} else {", origin)
-                    self._nested(stmt.otherwise)
+                self._branch(stmt)
             case While():
                 self._line(f"while ({text(stmt.condition)}) {{", origin)
                 self._nested(stmt.body)
@@ -137,19 +147,30 @@ class _Function:
                 return
         self._line("}", origin)
 
+    def _branch(self, branch: If, opening: str = "if") -> None:
+        self._line(f"{opening} ({self.printer.text(branch.condition)}) {{", branch.origin)
+        self._nested(branch.then)
+        match branch.otherwise:
+            case (If() as other,):
+                with Placed(other.origin):
+                    self._branch(other, "} else if")
+            case (_, *_):
+                self._line("} else {", branch.origin)
+                self._nested(branch.otherwise)
+
     def _loop(self, loop: For) -> None:
         extent = self.printer.text(loop.extent, SUM)
         factor = loop.options.get("unroll_factor")
         if loop.kind == "unroll":
             self._line("#pragma unroll" + (f" {factor}" if isinstance(factor, int) else ""), loop.origin)
         with self.names.scope():
-            name = self.names.declare(loop.var)
+            name = self._name(loop.var)
             kind = self.printer.type_name(INT64) if loop.var.dtype == INT64 else "int"
             self._line(f"for ({kind} {name} = 0; {name} < {extent}; ++{name}) {{", loop.origin)
             self._nested(loop.body)
 
     def _allocate(self, buffer: Buffer, origin: Origin) -> None:
-        type_name, name = self.printer.type_name(buffer.dtype), self.names.declare(buffer)
+        type_name, name = self.printer.type_name(buffer.dtype), self._name(buffer)
         if buffer in self.program.offsets:
             self._line(f"{type_name}* {name} = ({type_name}*)(arena + {self.program.offsets[buffer]});", origin)
             return

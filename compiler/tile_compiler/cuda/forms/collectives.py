@@ -1,25 +1,38 @@
 """Combining values across threads: by shuffles within a warp, and through shared memory beyond it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from math import gcd, prod
 from typing import NamedTuple
 
 from tile_compiler.cuda.context import Lowering, repeat, when
 from tile_compiler.cuda.instructions import Unit
-from tile_compiler.ir.arith import all_of, binary, product
+from tile_compiler.ir.arith import all_of, any_of, binary, product, select
 from tile_compiler.ir.buffers import Buffer, Scope
-from tile_compiler.ir.expr import ZERO, Binary, Expr, Index, Load, index, linear
+from tile_compiler.ir.dtypes import INT32, UINT32
+from tile_compiler.ir.expr import ZERO, Binary, Const, Expr, Index, Load, index, linear
 from tile_compiler.ir.statements import Allocate, Block, Launch, Store
+from tile_compiler.ops.combine import Combiner, combine
 from tile_compiler.ops.scalars import scalar_call
 from tile_compiler.source import Origin
 from tile_compiler.targets import WARP
 
-Combine = Callable[[Expr, Expr], Expr]
 Digits = Sequence[tuple[int, int]]
 """Of a member's number, as `(place, extent)`."""
 
 _MIN_WORKSPACE_BYTES = 1024
 _ALL_LANES = index(0xFFFFFFFF)
+
+
+class Join(NamedTuple):
+    how: Combiner
+    keeps_nan: bool = False
+
+    def __call__(self, a: Expr, b: Expr) -> Expr:
+        joined = combine(self.how, a, b)
+        if not (self.keeps_nan and a.dtype.is_float):
+            return joined
+        either = any_of([scalar_call("isnan", [side]) for side in (a, b)])
+        return select(either, Const(float("nan"), a.dtype), joined)
 
 
 class Team(NamedTuple):
@@ -55,7 +68,7 @@ def shuffle(name: str, value: Expr, lane: Index) -> Expr:
     return scalar_call(name, (value, index(lane), index(WARP), _ALL_LANES))
 
 
-def all_reduce(lowering: Lowering, origin: Origin, values: Buffer, across: Digits, team: Team, join: Combine) -> Block:
+def all_reduce(lowering: Lowering, origin: Origin, values: Buffer, across: Digits, team: Team, join: Join) -> Block:
     """Gives the members that differ only in the digits `across` the combination of their `values`, bit for bit."""
     shuffled: list[tuple[int, int]] = []
     apart: list[tuple[int, int]] = []
@@ -64,14 +77,18 @@ def all_reduce(lowering: Lowering, origin: Origin, values: Buffer, across: Digit
         shuffled += [(place, near)] * (near > 1)
         apart += [(place * near, extent // near)] * (extent > near)
     distances = [place << bit for place, extent in shuffled for bit in range(extent.bit_length() - 1)]
+    at_once = 1 << len(distances) == WARP and values.dtype in (INT32, UINT32) and join.how != "bitxor"
 
     def butterfly(slot: Expr) -> Block:
         own = Load(values, (slot,))
+        if at_once:
+            return (Store(origin, values, (slot,), scalar_call(f"warp_reduce_{join.how}", (own,))),)
         code = [Store(origin, values, (slot,), join(own, shuffle("shfl_xor", own, far))) for far in distances]
         # A join that is more than one operator may name the shuffle twice, and then it needs a variable.
         return tuple(code) if isinstance(code[0].value, Binary) else lowering.block(code)
 
-    steps = [f"{len(distances)} shuffle{'s' * (len(distances) > 1)}"] * bool(shuffled) + ["shared memory"] * bool(apart)
+    in_warp = "redux.sync" if at_once else f"{len(distances)} shuffle{'s' * (len(distances) > 1)}"
+    steps = [in_warp] * bool(shuffled) + ["shared memory"] * bool(apart)
     lowering.note(origin, f"across threads by {', then '.join(steps)}" if steps else "within each thread")
     code = repeat(origin, "i", values.shape[0], butterfly) if shuffled else ()
     return code + _through_shared(lowering, origin, values, shuffled, apart, team, join) if apart else code
@@ -86,7 +103,7 @@ def _number(member: Expr, digits: Digits) -> Expr:
 
 
 def _through_shared(
-    lowering: Lowering, origin: Origin, values: Buffer, shuffled: Digits, apart: Digits, team: Team, join: Combine
+    lowering: Lowering, origin: Origin, values: Buffer, shuffled: Digits, apart: Digits, team: Team, join: Join
 ) -> Block:
     across = sorted((*shuffled, *apart))
     edges = [1, *(edge for place, extent in across for edge in (place, place * extent)), team.size]

@@ -8,9 +8,11 @@ from tile_compiler.cuda.instructions import AsyncCopy, Unit
 from tile_compiler.findings import Refusal
 from tile_compiler.ir.arith import all_of, truth
 from tile_compiler.ir.buffers import Region, Scope
-from tile_compiler.ir.expr import TRUE, Address, Expr, constant, index
-from tile_compiler.ir.statements import Block
+from tile_compiler.ir.expr import TRUE, ZERO, Address, Const, Expr, constant, index
+from tile_compiler.ir.statements import Block, For
 from tile_compiler.ops.intrinsic import Intrinsic
+
+_COPY_BYTES = (4, 8, 16)
 
 
 @form(Intrinsic)
@@ -24,11 +26,29 @@ def _call(lowering: Lowering, op: Intrinsic) -> Block | None:
     return when(op.origin, guard, (replace(op, arguments=tuple(map(lowering.value, op.arguments))),))
 
 
+@form(For)
+def _joined_copies(lowering: Lowering, loop: For) -> Block | None:
+    """A vector loop of small copies is one wide copy."""
+    match loop:
+        case For(kind="vectorized", body=(Intrinsic(function="ptx_cp_async") as op,), extent=Const()):
+            to, source, count, *valid = op.arguments
+        case _:
+            return None
+    lane, first = loop.var, lowering.binding({loop.var: ZERO})
+    for address in (to, source):
+        run = isinstance(address, Address) and lowering.run(address.buffer, address.indices, lane)
+        if not run or run.usable is not TRUE or run.region.buffer.dtype.bytes_for(lane.hi + 1) not in _COPY_BYTES:
+            return None
+    if constant(count) != 1 or any(lane in condition.vars for condition in valid):
+        return None
+    return _async_copy(first, op, to, source, loop.extent, *valid)
+
+
 def _async_copy(lowering: Lowering, op: Intrinsic, to: Expr, source: Expr, count: Expr, valid: Expr = TRUE) -> Block:
     if not (isinstance(to, Address) and isinstance(source, Address)):
         raise Refusal(f"`{op.name}` through a computed address is not supported")
     size = to.buffer.dtype.bytes_for(constant(count) or 0)
-    if size not in (4, 8, 16) or (to.buffer.scope, source.buffer.scope) != (Scope.SHARED, Scope.GLOBAL):
+    if size not in _COPY_BYTES or (to.buffer.scope, source.buffer.scope) != (Scope.SHARED, Scope.GLOBAL):
         raise Refusal(f"`{op.name}` moves 4, 8 or 16 bytes from global to shared memory")
     places = [lowering.locate(address.buffer, address.indices) for address in (source, to)]
     read, written = (

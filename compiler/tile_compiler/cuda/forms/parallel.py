@@ -71,7 +71,7 @@ def spread(lowering: Lowering, plan: LoopPlan) -> Block:
         body = (For(origin, steps.lane, index(lanes), body, "vectorized"),)
     code = inside.block(when(origin, steps.active, body))
     count = constant(steps.extent)
-    if count != 1:
+    if count != 1 or any(isinstance(stmt, Jump) for stmt in accesses):  # `continue` needs its loop
         unroll = count is not None and (Scope.FRAGMENT in scopes or count <= _MAX_UNROLLED)
         code = (For(origin, steps.step, lowering.value(steps.extent), code, "unroll" if unroll else "serial"),)
     if count is not None:

@@ -2,17 +2,19 @@
 
 from dataclasses import replace
 
+from tile_compiler.analysis.sites import survey
 from tile_compiler.cuda.context import Lowering, form, repeat, when
 from tile_compiler.cuda.effects import name_effects
 from tile_compiler.cuda.instructions import Instruction, Report, Unit
 from tile_compiler.cuda.lanes import lane_of
-from tile_compiler.cuda.memory import IN_ARENA, IN_REGISTERS
+from tile_compiler.cuda.memory import IN_REGISTERS
+from tile_compiler.facts import Facts
 from tile_compiler.findings import Refusal
-from tile_compiler.ir.arith import binary, named, negate, unflatten
+from tile_compiler.ir.arith import binary, cast, named, negate, unflatten, walk
 from tile_compiler.ir.buffers import Buffer, Region, Scope
-from tile_compiler.ir.expr import TRUE, Const, Expr, Load, Var, index
+from tile_compiler.ir.expr import TRUE, ZERO, Address, Call, Const, Expr, Load, Var, constant, index
 from tile_compiler.ir.statements import Allocate, Block, Evaluate, For, If, Jump, Launch, Let, Op, Stmt, Store, While
-from tile_compiler.ir.traverse import map_blocks
+from tile_compiler.ir.traverse import map_blocks, statements
 from tile_compiler.ops.async_group import CommitGroup, WaitGroup
 from tile_compiler.ops.atomic import Atomic
 from tile_compiler.ops.barrier import Barrier
@@ -51,12 +53,22 @@ def _in_vectors(stmt: Stmt) -> Stmt:
     return replace(stmt, body=tuple(map(_in_vectors, stmt.body)), kind="unroll" if nested else "vectorized")
 
 
+def _waits_for_copies(facts: Facts) -> bool:
+    return any(
+        (isinstance(stmt, WaitGroup) and stmt.unit == "cp_async")
+        or (isinstance(stmt, MBarrier) and stmt.action.startswith("cp_async"))
+        for stmt in facts.of(survey).contexts
+    )
+
+
 @form(Copy)
 def _asynchronous_copy(lowering: Lowering, copy: Copy) -> Block | None:
     if copy.kind == "copy":
         return None
     if copy.kind != "async_copy":
         raise Refusal(f"`{copy.name}` is not supported on {lowering.facts.kernel.target.name}")
+    if not lowering.facts.of(_waits_for_copies):  # The kernel leaves that to a schedule of TileLang's.
+        return _expanded(lowering, copy)
     lowering.memory.pinned.add(copy.dst.buffer.storage)
     code = lowering._replace(prefetching=True).block(lowering.layouts.expansions.get(copy) or copy.expand())
     return Unit(copy.origin, code, "at wait"), CommitGroup(copy.origin)
@@ -81,6 +93,10 @@ def _unit(lowering: Lowering, unit: Unit) -> Block:
 def _let(lowering: Lowering, let: Let) -> Block:
     var = lowering.values.get(let.var, let.var)
     assert isinstance(var, Var)
+    # Whoever gets the variable may reach through it, at any later time.
+    addresses = (part for part in walk(let.value, skip_pure=True) if isinstance(part, Address))
+    if var.dtype.bits == 64 or not isinstance(let.value, Call):
+        lowering.memory.pinned.update(address.buffer.storage for address in addresses)
     return (Let(let.origin, var, lowering.value(let.value)),)
 
 
@@ -89,8 +105,6 @@ def _allocate(lowering: Lowering, stmt: Allocate) -> Block:
     buffer = stmt.buffer
     if buffer.base or buffer.scope is Scope.GLOBAL:
         return ()
-    if buffer.scope not in (*IN_REGISTERS, *IN_ARENA):
-        raise Refusal(f"`{buffer.name}` is in {buffer.scope.value}, which is not supported")
     return (Allocate(stmt.origin, lowering.memory.flat(buffer)),)
 
 
@@ -122,6 +136,8 @@ def trip_count(lowering: Lowering, loop: For) -> tuple[Block, Expr]:
 @form(For)
 def _for(lowering: Lowering, loop: For) -> Block:
     before, extent = trip_count(lowering, loop)
+    if constant(extent) == 1 and not any(isinstance(stmt, Jump) for stmt in statements(loop.body)):
+        return *before, *lowering.binding({loop.var: cast(ZERO, loop.var.dtype)}).block(loop.body)
     body = (lowering.under(binary("lt", loop.var, loop.extent)) if extent.lo <= loop.var.hi else lowering).block(
         loop.body
     )

@@ -6,35 +6,41 @@ from math import gcd
 from tile_compiler.analysis.dependence import dependence
 from tile_compiler.analysis.sites import survey
 from tile_compiler.cuda.context import Lowering, form, repeat, when
-from tile_compiler.cuda.forms.collectives import Combine, Team, all_reduce, team_of, thread_number
+from tile_compiler.cuda.forms.collectives import Join, Team, all_reduce, team_of, thread_number
 from tile_compiler.cuda.instructions import Unit
 from tile_compiler.cuda.memory import IN_REGISTERS
 from tile_compiler.facts import Facts
 from tile_compiler.findings import Refusal
-from tile_compiler.ir.arith import all_of, any_of, cast, negate, product, select
+from tile_compiler.ir.arith import all_of, cast, negate, product, select
 from tile_compiler.ir.buffers import Buffer, Scope
-from tile_compiler.ir.expr import ZERO, Const, Expr, Load
+from tile_compiler.ir.expr import ZERO, Expr, Load
 from tile_compiler.ir.statements import Allocate, Block, Store
 from tile_compiler.layout.algebra import Layout, placed
+from tile_compiler.layout.results import ReducePlan
 from tile_compiler.ops.all_reduce import AllReduce
-from tile_compiler.ops.combine import Combiner, combine, identity
+from tile_compiler.ops.combine import Combiner, identity
 from tile_compiler.ops.fill import Fill
 from tile_compiler.ops.reduce import Reduce
 from tile_compiler.ops.reducer import DeclareReducer, FinalizeReducer, ReducerInit
-from tile_compiler.ops.scalars import scalar_call
 from tile_compiler.source import Origin
 from tile_compiler.targets import WARP
 
 
-def _joiner(op: Reduce) -> Combine:
-    def join(a: Expr, b: Expr) -> Expr:
-        joined = combine(op.combiner, a, b)
-        if not (op.nan_propagate and a.dtype.is_float):
-            return joined
-        either = any_of([scalar_call("isnan", [side]) for side in (a, b)])
-        return select(either, Const(float("nan"), a.dtype), joined)
-
-    return join
+def _partial_results(lowering: Lowering, op: Reduce, plan: ReducePlan) -> Buffer:
+    """The result's own registers if they can serve, or else new ones."""
+    out = op.dst.buffer
+    fragment = lowering.layouts.fragments.get(out)
+    if (
+        op.clear
+        and fragment
+        and op.dst == out.whole()
+        and out is not op.src.buffer.storage
+        and out not in lowering.exchanges
+        and fragment.layout[2:] == plan.partial[2:] == plan.destination[2:]
+        and plan.partial.shape == plan.partial.padded
+    ):
+        return lowering.memory.flat(out)
+    return lowering.memory.temporary(f"{out.name}_partial", plan.partial.slot_count, out.dtype, op.origin)
 
 
 @form(Reduce)
@@ -42,8 +48,8 @@ def _reduce(lowering: Lowering, op: Reduce) -> Block | None:
     plan = lowering.layouts.reductions.get(op)
     if plan is None:
         return None
-    origin, thread, join, out = op.origin, lowering.thread, _joiner(op), op.dst.buffer
-    partial = lowering.memory.temporary(f"{out.name}_partial", plan.partial.slot_count, out.dtype, origin)
+    origin, thread, join, out = op.origin, lowering.thread, Join(op.combiner, op.nan_propagate), op.dst.buffer
+    partial = _partial_results(lowering, op, plan)
     axes = range(len(op.src.extents))
 
     def slot_for(at: Sequence[Expr]) -> Load:
@@ -66,13 +72,15 @@ def _reduce(lowering: Lowering, op: Reduce) -> Block | None:
         return (Unit(origin, when(origin, runs, repeat(origin, "i", layout.slot_count, body))),)
 
     team = team_of(lowering, plan.source.thread_range, lowering.layouts.threads[op])
-    return (
-        Allocate(origin, partial),
+    code = (
         *repeat(origin, "i", plan.partial.slot_count, lambda i: [Store(origin, partial, (i,), op.initial)]),
         *lowering.block(each(plan.source, fold)),
         *all_reduce(lowering, origin, partial, plan.across, team, join),
-        *lowering.block(each(plan.destination, deliver, once=lowering.scope(out) not in IN_REGISTERS)),
     )
+    if lowering.memory.originals[partial] is out:
+        return code
+    delivery = each(plan.destination, deliver, once=lowering.scope(out) not in IN_REGISTERS)
+    return Allocate(origin, partial), *code, *lowering.block(delivery)
 
 
 def _reset(lowering: Lowering, origin: Origin, storage: Buffer, how: Combiner, where: Callable[[Expr], Expr]) -> Block:
@@ -98,7 +106,7 @@ def _finalize(lowering: Lowering, op: FinalizeReducer) -> Block:
     registers, team = lowering.memory.flat(storage), team_of(lowering, layout.thread_range, threads)
     return (
         *_reset(lowering, op.origin, storage, op.kind, unused),
-        *all_reduce(lowering, op.origin, registers, across, team, lambda a, b: combine(op.kind, a, b)),
+        *all_reduce(lowering, op.origin, registers, across, team, Join(op.kind)),
         *lowering.block(lowering.layouts.expansions[op]),
     )
 
@@ -142,6 +150,6 @@ def _over_threads(lowering: Lowering, op: AllReduce) -> Block:
     return (
         Allocate(origin, total.buffer),
         *lowering.statement(own),
-        *all_reduce(lowering, origin, total.buffer, across, team, lambda a, b: combine(op.kind, a, b)),
+        *all_reduce(lowering, origin, total.buffer, across, team, Join(op.kind)),
         *lowering.statement(Store(origin, op.buffer, op.indices, cast(total, op.buffer.dtype))),
     )

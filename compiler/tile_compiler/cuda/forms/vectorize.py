@@ -117,7 +117,7 @@ class _Lanes:
 
     def _branch(self, lowering: Lowering, branch: If, body: _Body) -> Block | None:
         """Takes a condition out of the loop. The lanes at an edge get a scalar loop of their own."""
-        checks = across_lanes(branch.condition, self.lane) if body.settled(branch.condition) else None
+        checks = across_lanes(branch.condition, self.lane, lowering.known) if body.settled(branch.condition) else None
         if checks is None:
             return None
         whole = all_of(checks)
@@ -211,7 +211,7 @@ class _Lanes:
         value = write.value
         mask: Expr = TRUE
         if isinstance(value, Select) and is_zero(value.otherwise) and body.settled(value.condition):
-            checks = across_lanes(value.condition, self.lane)
+            checks = across_lanes(value.condition, self.lane, lowering.known)
             if checks and checks.everywhere is TRUE:
                 value, mask = value.then, checks.agreed
         if isinstance(value, Load) and body.settled(value):

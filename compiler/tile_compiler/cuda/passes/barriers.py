@@ -6,19 +6,19 @@ that holds a range of whole warps, barriers are named ones for that range. Any o
 disagree on is split around them. As in TileLang, nothing orders accesses to global memory.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Set
+from collections.abc import Iterator, Mapping, Set
 from dataclasses import replace
 from typing import NamedTuple
 
 from tile_compiler.analysis.solver import computable, narrowed
 from tile_compiler.cuda.context import when
-from tile_compiler.cuda.instructions import Unit
+from tile_compiler.cuda.instructions import Instruction, Unit
 from tile_compiler.cuda.passes.accesses import Accesses
 from tile_compiler.findings import Refusal
 from tile_compiler.ir.arith import conjuncts, negate, product, select
 from tile_compiler.ir.buffers import Buffer, Scope
 from tile_compiler.ir.expr import Const, Expr, Var, constant, index, terms_of
-from tile_compiler.ir.statements import Access, Allocate, Block, For, If, Jump, Launch, Let, Stmt, While
+from tile_compiler.ir.statements import Allocate, Block, For, If, Jump, Launch, Let, Stmt, While
 from tile_compiler.ir.traverse import map_blocks, statements
 from tile_compiler.ops.async_group import WaitGroup
 from tile_compiler.ops.barrier import Barrier
@@ -96,6 +96,8 @@ class _Placer:
         """The barriers that this pass has made."""
         self.numbers: dict[range, int] = {}
         self.taken = {0}
+        self.splitting = 0
+        """Branches around this code that will be split. A named barrier could not be taken out of them."""
         self.units: dict[Stmt, Uses] = {}
         landing: set[Use] = set()
         for stmt in statements(launch.body):
@@ -107,8 +109,9 @@ class _Placer:
 
     # Uses
 
-    def _uses(self, accesses: Iterable[Access], owned: bool) -> Iterator[Use]:
-        for access in accesses:
+    def _uses(self, stmt: Stmt) -> Iterator[Use]:
+        owned = not isinstance(stmt, Instruction)  # These act for a whole warp, or later.
+        for access in self.accesses[stmt]:
             if access.region.buffer.scope is not Scope.SHARED:
                 continue
             buffer, (start,), (extent,) = access.region
@@ -130,8 +133,7 @@ class _Placer:
 
     def _unit(self, unit: Stmt) -> Uses:
         if unit not in self.units:
-            found = [access for stmt in statements((unit,)) for access in self.accesses[stmt]]
-            self.units[unit] = frozenset(self._uses(found, owned=False))
+            self.units[unit] = frozenset(use for stmt in statements((unit,)) for use in self._uses(stmt))
         return self.units[unit]
 
     def _uniform(self, node: Expr) -> bool:
@@ -179,7 +181,7 @@ class _Placer:
             return (stmt,), Summary(_NONE, self.landing, self.landing)
         if isinstance(stmt, Barrier):
             return self._given_barrier(stmt, threads)
-        own = frozenset(self._uses(self.accesses[stmt], owned=True))
+        own = frozenset(self._uses(stmt))
         if isinstance(stmt, If):
             return self._branch(stmt, threads, own)
         if isinstance(stmt, For | While):
@@ -208,7 +210,8 @@ class _Placer:
         ):
             threads = None
         body, summary = self.block(loop.body, threads, own)
-        if threads and _conflict(summary.every if jumps else summary.tail, summary.head):
+        repeats = isinstance(loop, While) or control.hi > 1
+        if threads and repeats and _conflict(summary.every if jumps else summary.tail, summary.head):
             body, summary = self.block(body, threads, own | (summary.every if jumps else summary.tail))
         if threads and _conflict(summary.tail, own):
             body, summary = (*body, self._barrier(loop.origin, threads)), summary._replace(tail=_NONE)
@@ -245,7 +248,7 @@ class _Placer:
             if len(code) == 2 and isinstance(code[0], If) and isinstance(code[1], If):
                 code = (If(origin, condition, code[0].then, code[1].then),)
             return code, summary
-        if inside and (len(inside) == 1 or inside.start % WARP == len(inside) % WARP == 0):
+        if inside and (len(inside) == 1 or (inside.start % WARP == len(inside) % WARP == 0 and not self.splitting)):
             then, summary = self.block(branch.then, inside if len(inside) > 1 else None)
             uses = summary.every
             if len(inside) == 1:
@@ -254,7 +257,9 @@ class _Placer:
                 uses = frozenset(use._replace(by_hand=True) for use in uses)
             return (If(origin, condition, then),), _flat(uses)
         made = len(self.own)
+        self.splitting += 1
         then, summary = self.block(branch.then, threads)
+        self.splitting -= 1
         if len(self.own) == made:
             return (If(origin, condition, then),), summary._replace(sealed=False)
         if condition.pure:
