@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from tile_compiler.evaluate.results import KernelFunction, Specialisation
 from tile_compiler.findings import Finding, Related, Severity
 from tile_compiler.rules import rule
+from tile_compiler.rules._cascades import one_per_buffer
 from tile_compiler.source import Span
 
 _STRENGTH = {"error": 2, "warning": 1, "hint": 0}
@@ -29,7 +30,7 @@ def most_specific(findings: Sequence[Finding]) -> list[Finding]:
         proofs = [explained.get((found.rule, *place)) for place in _lines(found)]
         return any(proof or (proof is not None and found.sampled) for proof in proofs)
 
-    return [found for found in findings if not covered(found)]
+    return one_per_buffer([found for found in findings if not covered(found)])
 
 
 def grade(found: Finding, severity: Severity, specialisation: Specialisation | None) -> Finding:

@@ -3,12 +3,13 @@
 import ast
 from collections.abc import Iterable
 
-from tile_compiler.analysis.sites import Site
+from tile_compiler.analysis.sites import Site, survey
 from tile_compiler.analysis.solver import Point, fixed
 from tile_compiler.facts import Facts
 from tile_compiler.ir.buffers import Buffer
 from tile_compiler.ir.expr import Expr, Var
 from tile_compiler.ir.printer import show_all
+from tile_compiler.ir.statements import Opaque
 from tile_compiler.source import Origin, Span
 from tile_compiler.syntax.tree import Statement, Tree
 
@@ -64,6 +65,23 @@ def dialect_prefix(facts: Facts, origin: Origin) -> str | None:
     """How the call at this place spells `T.`, or None if it uses a bare name."""
     line, call = call_at(facts, origin) or (None, None)
     return f"{line.source(call.func.value)}." if line and call and isinstance(call.func, ast.Attribute) else None
+
+
+def misnamed(facts: Facts, after: int = 0, before: int | None = None) -> bool:
+    """Between two positions, a statement that is not understood names an unknown buffer, which may be any."""
+    return any(after <= position and (before is None or position < before) for position in facts.of(_misnamings))
+
+
+def _misnamings(facts: Facts) -> list[int]:
+    found, positions = facts.of(survey), []
+    for stmt in (stmt for stmt in found.contexts if isinstance(stmt, Opaque)):
+        known = {each.name for each in (*facts.kernel.params, *found.allocations, *stmt.buffers)}
+        match statements_around(facts, stmt.origin.span)[-1].nodes:
+            case (ast.Expr(value=ast.Call(args=operands)),) | (ast.Assign(targets=[ast.Subscript(), *_] as operands),):
+                bases = [node.value if isinstance(node, ast.Subscript) else node for node in operands]
+                if any(isinstance(base, ast.Name) and base.id not in known for base in bases):
+                    positions.append(found.positions[stmt])
+    return positions
 
 
 def switched_off(branches: Iterable[Origin], before: Origin | None = None, after: Origin | None = None) -> list[Origin]:

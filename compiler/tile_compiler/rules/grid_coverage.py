@@ -53,7 +53,7 @@ from tile_compiler.ir.buffers import Buffer, row_major
 from tile_compiler.ir.expr import Expr, Var, constant, terms_of
 from tile_compiler.ir.printer import show
 from tile_compiler.rules._rounding import round_up
-from tile_compiler.rules._text import written_indices
+from tile_compiler.rules._text import misnamed, written_indices
 from tile_compiler.syntax.tree import WORD
 
 SEVERITY = "error"
@@ -94,7 +94,7 @@ def check(facts: Facts) -> Iterator[Finding]:
         stores = [Write(site, tuple(unfold(facts, start) for start in site.region.starts)) for site in writes]
         if any(start.hi < 0 for store in stores for start in store.starts):
             continue
-        for slab in _suspects(target, stores):
+        for slab in () if misnamed(facts) else _suspects(target, stores):
             if all(_misses(facts, store, slab, budget) for store in stores):
                 report = _report(facts, target, stores, slab)
                 if report.span not in blamed:

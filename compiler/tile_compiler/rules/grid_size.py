@@ -1,6 +1,6 @@
 """A grid has no blocks, or more along its second or third axis than CUDA can launch.
 
-The first axis can have 2^31 - 1 blocks, and the others 65,535. TileLang compiles such a kernel, and the launch fails.
+The first axis can have 2^31 - 1 blocks, and the others 65,535. TileLang compiles such a kernel; only a launch fails.
 
 Bad:
 
@@ -36,7 +36,7 @@ from tile_compiler.facts import Facts
 from tile_compiler.findings import Finding, finding
 from tile_compiler.ir.statements import Launch
 
-SEVERITY = "error"
+SEVERITY = "warning"
 FAMILIES = ("cuda",)
 
 _MOST_BLOCKS = ((1 << 31) - 1, 65_535, 65_535)

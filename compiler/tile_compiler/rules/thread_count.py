@@ -59,15 +59,16 @@ def check(facts: Facts) -> Iterator[Finding]:
 
 def _too_many(facts: Facts, launch: Launch) -> Iterator[Finding]:
     asked, origin = prod([max(1, extent.lo) for extent in launch.threads]), launch.origin.at("threads")
+    configured = not facts.kernel.pass_configs.get("unknown")
     if asked > MAX_THREADS:
-        message = f"this asks for {asked} threads, and a block can have {MAX_THREADS}"
-        yield finding("thread-count", origin, f"{message}; use fewer, and let `T.Parallel` loop over the rest")
-    elif 2 * asked > MAX_THREADS and (total := launched_threads(facts, launch)) > MAX_THREADS:
+        message = f"This asks for {asked} threads, and a block can have {MAX_THREADS}"
+        yield finding("thread-count", origin, f"{message}. Use fewer, and let `T.Parallel` loop over the rest.")
+    elif 2 * asked > MAX_THREADS and configured and (total := launched_threads(facts, launch)) > MAX_THREADS:
         yield finding(
             "thread-count",
             origin,
-            f"TileLang adds {total - asked} producer threads to these {asked}, and a block can have {MAX_THREADS}; "
-            "use fewer threads, or set `tl.disable_warp_specialized` in `pass_configs`",
+            f"TileLang adds {total - asked} producer threads to these {asked}, and a block can have {MAX_THREADS}. "
+            "Use fewer threads, or set `tl.disable_warp_specialized` in `pass_configs`.",
             related=[(facts.of(producers)[launch].loop.origin, "the producers run the loads of this loop")],
         )
 
@@ -80,8 +81,8 @@ def _unusable(inference: Inference) -> Iterator[Finding]:
                 "thread-count",
                 inference.launch.origin.at("threads"),
                 f"`{op.name}` of `{op.src.buffer.name}` must combine threads in groups whose size and spacing are "
-                f"powers of two, which these {count} threads do not give it; use {1 << count.bit_length() - 1} or "
-                f"{1 << count.bit_length()} threads",
+                f"powers of two, which these {count} threads do not give it. Use {1 << count.bit_length() - 1} or "
+                f"{1 << count.bit_length()} threads.",
                 related=[(op.origin, "reduced here")],
                 because=layout_evidence(inference, op.src.buffer.storage),
             )

@@ -63,7 +63,7 @@ from tile_compiler.ops.copy import Copy
 from tile_compiler.ops.gemm import Gemm
 from tile_compiler.ops.reduce import Reduce
 from tile_compiler.rules._clearing import adds, clear_before, updates
-from tile_compiler.rules._text import show_element, show_point, switched_off
+from tile_compiler.rules._text import misnamed, show_element, show_point, switched_off
 
 SEVERITY = "error"
 
@@ -115,7 +115,7 @@ def _examine(facts: Facts, read: Site, sites: list[Site]) -> Finding | None:
     first = [binary("eq", var, 0) for var in _carrying(read, starters)]
     reads = negate(read.stmt.clear) if isinstance(read.stmt, Gemm) and read.part == "C" else TRUE
     point = find(facts, context_of(read), all_of([*missed, *first, reads]), free=_within(element, read))
-    if point is None:
+    if point is None or misnamed(facts, found.positions[found.allocations[read.buffer.storage]], read.position):
         return None
 
     buffer = read.buffer
@@ -175,27 +175,32 @@ def _within(element: tuple[Expr, ...], read: Site) -> frozenset[Var]:
 
 
 def _element_that_matters(facts: Facts, read: Site) -> tuple[tuple[Expr, ...], Expr]:
-    """Any element of the region, and when its value counts.
+    """Any element of the region, and when its value counts."""
+    offsets = [counter("within", max(1, extent.lo)) for extent in read.region.shape]
+    return read.region.element(offsets), _matters(facts, read, offsets)
 
-    Part of a tile is often left undefined and masked later, but not where it is accumulated into, reduced over, or
-    stored within a tensor.
-    """
-    region, stmt = read.region, read.stmt
-    offsets = [counter("within", max(1, extent.lo)) for extent in region.shape]
-    element = region.element(offsets)
+
+def _matters(facts: Facts, read: Site, offsets: list[Var]) -> Expr:
+    """Part of a tile is often left undefined and masked later, but not where it is added into, reduced or stored."""
+    stmt = read.stmt
     if updates(facts, read):
-        return element, TRUE
-    if isinstance(stmt, Reduce) and stmt.kind in ("sum", "abssum", "max", "absmax", "min"):
-        across = (offset for axis, offset in zip(region.axes, offsets, strict=True) if axis != stmt.dim)
-        return element, all_of(binary("eq", offset, 0) for offset in across)
-    if isinstance(stmt, Copy) and stmt.dst.buffer.scope is Scope.GLOBAL and read.part == "src":
+        return TRUE
+    if isinstance(stmt, Reduce):
+        across = (offset for axis, offset in zip(read.region.axes, offsets, strict=True) if axis != stmt.dim)
+        return all_of(binary("eq", offset, 0) for offset in across)
+    if isinstance(stmt, Copy) and read.part == "src" and stmt.dst.buffer.scope is not Scope.GLOBAL:
+        # A reduction takes a shared buffer through a fragment of its own.
+        following = (site for site in facts.of(survey).by_storage[stmt.dst.buffer.storage] if site.stmt is not stmt)
+        use = next((site for site in following if site.stmt.origin is stmt.origin and site.region == stmt.dst), None)
+        return _matters(facts, use, offsets) if use and isinstance(use.stmt, Reduce) else FALSE
+    if isinstance(stmt, Copy) and read.part == "src":
         tensor, target = stmt.dst.buffer, stmt.dst.element(offsets)
     elif isinstance(stmt, Store) and stmt.buffer.scope is Scope.GLOBAL:
         tensor, target = stmt.buffer, stmt.indices
     else:
-        return element, FALSE
+        return FALSE
     inside = (binary("lt", at, size) for at, size in zip(target, tensor.shape, strict=True))
-    return element, all_of([*inside, *(binary("le", 0, at) for at in target)])
+    return all_of([*inside, *(binary("le", 0, at) for at in target)])
 
 
 def _alongside(facts: Facts, write: Site, read: Site) -> bool:

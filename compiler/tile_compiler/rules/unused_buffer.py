@@ -39,7 +39,7 @@ from tile_compiler.analysis.sites import inactive_uses, survey
 from tile_compiler.facts import Facts
 from tile_compiler.findings import Finding, finding
 from tile_compiler.ir.buffers import Buffer, Scope
-from tile_compiler.rules._text import statements_around
+from tile_compiler.rules._text import misnamed, statements_around
 from tile_compiler.syntax.tree import WORD, Statement, walk
 
 SEVERITY = "warning"
@@ -53,7 +53,8 @@ def check(facts: Facts) -> Iterator[Finding]:
         # An initial value is stored by the line that allocates.
         line = allocation.origin.span.line
         untouched = all(site.stmt.origin.span.line == line for site in found.by_storage.get(buffer, ()))
-        if untouched and not inactive_uses(facts, buffer) and (name := _name_never_repeated(facts, buffer)):
+        unused = untouched and not inactive_uses(facts, buffer) and not misnamed(facts, found.positions[allocation])
+        if unused and (name := _name_never_repeated(facts, buffer)):
             message = f"`{name}` is allocated but never used. Remove it, or name it `_{name}`."
             yield finding("unused-buffer", allocation.origin, message, any_size=True)
 

@@ -43,6 +43,7 @@ from collections.abc import Iterator
 from tile_compiler.analysis.sites import inactive_uses, may_write, survey
 from tile_compiler.facts import Facts
 from tile_compiler.findings import Finding, finding
+from tile_compiler.rules._text import misnamed
 
 SEVERITY = "warning"
 
@@ -51,7 +52,7 @@ def check(facts: Facts) -> Iterator[Finding]:
     found = facts.of(survey)
     for output in facts.kernel.outputs:
         sites = found.by_storage.get(output, [])
-        if not inactive_uses(facts, output) and not any(map(may_write, sites)):
+        if not inactive_uses(facts, output) and not any(map(may_write, sites)) and not misnamed(facts):
             use = "is only read" if sites else "is never stored to"
             message = (
                 f"The output `{output.name}` {use}, so the caller gets uninitialised memory. Write the result to it."
