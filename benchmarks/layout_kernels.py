@@ -27,13 +27,13 @@ make()
 _ACCUMULATORS = {"float16": "float32", "bfloat16": "float32", "float32": "float32", "int8": "int32"}
 
 
-def _file(threads: int, body: str, **tensors: tuple[tuple[int, ...], str]) -> str:
+def kernel_file(threads: int, body: str, **tensors: tuple[tuple[int, ...], str]) -> str:
     signature = ", ".join(f'{name}: T.Tensor({shape}, "{kind}")' for name, (shape, kind) in tensors.items())
     lines = textwrap.indent("\n".join(line for line in textwrap.dedent(body).splitlines() if line.strip()), " " * 12)
     return _FILE.format(tensors=signature, threads=threads, body=lines)
 
 
-def _policy(name: str) -> str:
+def policy(name: str) -> str:
     return f"policy=T.GemmWarpPolicy.{name}"
 
 
@@ -47,11 +47,11 @@ def partition(rng: random.Random, target: str) -> str:
         acc = T.alloc_fragment(({m}, {n}), "{_ACCUMULATORS[kind]}")
         T.copy(X[0, 0], left)
         T.copy(X[256, 0], right)
-        T.gemm(left, right, acc, transpose_B=True, clear_accum=True, {_policy(rng.choice(POLICIES))})
+        T.gemm(left, right, acc, transpose_B=True, clear_accum=True, {policy(rng.choice(POLICIES))})
         T.copy(acc, Y[b * 256, 0])
     """
     threads = rng.choice([32, 64, 96, 128, 128, 192, 256, 256, 384])
-    return _file(threads, body, X=((512, 64), kind), Y=((512, 128), _ACCUMULATORS[kind]))
+    return kernel_file(threads, body, X=((512, 64), kind), Y=((512, 128), _ACCUMULATORS[kind]))
 
 
 def _as_annotation(layout: Layout) -> str:
@@ -72,8 +72,8 @@ def owners(rng: random.Random, target: str) -> str:
         kind, threads, side = rng.choice(list(_ACCUMULATORS)), rng.choice([32, 64, 128, 256]), rng.choice("aabcc")
         flipped = kind.endswith("float16") and rng.random() < 0.4
         types = dtype(kind), dtype(kind), dtype(_ACCUMULATORS[kind])
-        policy = rng.choice(POLICIES)
-        options = False, not flipped, side == "a", side == "b", policy, range(threads), target == "sm_90a"
+        chosen = rng.choice(POLICIES)
+        options = False, not flipped, side == "a", side == "b", chosen, range(threads), target == "sm_90a"
         if plan := Product(m, n, k, *types, *options).plan():
             break
     layout = {"a": plan.a, "b": plan.b, "c": plan.c}[side]
@@ -86,18 +86,18 @@ def owners(rng: random.Random, target: str) -> str:
         T.annotate_layout({{twin: {_as_annotation(layout)}}})
         T.copy(X[0, 0], a)
         T.copy(X[256, 0], w)
-        T.gemm(a, w, c, transpose_B={not flipped}, clear_accum=True, {_policy(policy)})
+        T.gemm(a, w, c, transpose_B={not flipped}, clear_accum=True, {policy(chosen)})
         T.copy({side.replace("b", "w")}, twin)
         T.copy(twin, Y[b * 256, 0])
         T.copy(c, Y[b * 256 + 128, 0])
     """
-    return _file(threads, body, X=((512, 64), kind), Y=((512, 128), "float32"))
+    return kernel_file(threads, body, X=((512, 64), kind), Y=((512, 128), "float32"))
 
 
 def chain(rng: random.Random, target: str) -> str:
     """Two GEMMs joined by a fragment operand, a sum, or row statistics."""
     m, n = rng.choice([32, 64, 64, 128]), rng.choice([32, 64])
-    first, second = (_policy(rng.choice([*POLICIES, "FullRow"])) for _ in range(2))
+    first, second = (policy(rng.choice([*POLICIES, "FullRow"])) for _ in range(2))
     joint = rng.choice(
         [
             f"T.copy(hidden, narrow)\nT.gemm(narrow, ws, out, clear_accum=True, {second})",
@@ -120,7 +120,7 @@ def chain(rng: random.Random, target: str) -> str:
         T.gemm(xs, ws, hidden, clear_accum=True, {first})\n{textwrap.indent(joint, " " * 8)}
         T.copy(out, Y[b * 256, 0])
     """
-    return _file(rng.choice([64, 128, 128, 256]), body, X=((512, 64), "float16"), Y=((512, 128), "float32"))
+    return kernel_file(rng.choice([64, 128, 128, 256]), body, X=((512, 64), "float16"), Y=((512, 128), "float32"))
 
 
 def serial(rng: random.Random, target: str) -> str:
@@ -139,12 +139,12 @@ def serial(rng: random.Random, target: str) -> str:
         acc = T.alloc_fragment(({m}, {n}), "float32")
         T.copy(X[0, 0], xs)
         T.copy(X[256, 0], ws)
-        T.gemm(xs, ws, acc, clear_accum=True, {_policy(rng.choice(POLICIES))})
+        T.gemm(xs, ws, acc, clear_accum=True, {policy(rng.choice(POLICIES))})
         for i, j in T.Parallel{extents}:
             for v in T.serial({steps}):
                 Y[b, {index}] = acc[{index}]
     """
-    return _file(rng.choice([32, 64, 128]), body, X=((512, 64), "float16"), Y=((2, 128, 64), "float32"))
+    return kernel_file(rng.choice([32, 64, 128]), body, X=((512, 64), "float16"), Y=((2, 128, 64), "float32"))
 
 
 def reduction(rng: random.Random, target: str) -> str:
@@ -159,7 +159,7 @@ def reduction(rng: random.Random, target: str) -> str:
         T.reduce_sum(tile, total, dim=1)
         {rng.choice([scaled, f"T.copy(total, Y[b * {rows}])"])}
     """
-    return _file(rng.choice([32, 64, 96, 128, 128, 256]), body, X=((64, n), kind), Y=((64,), "float32"))
+    return kernel_file(rng.choice([32, 64, 96, 128, 128, 256]), body, X=((64, n), kind), Y=((64,), "float32"))
 
 
 def nibbles(rng: random.Random, target: str) -> str:
@@ -176,7 +176,7 @@ def nibbles(rng: random.Random, target: str) -> str:
             f"    Q[b, 0, me * {each} + v] = T.cast(X[v, me], T.float4_e2m1fn)",
         ]
     )
-    return _file(threads, body, X=((256, 256), "float32"), Q=((2, 4, 1024), "float4_e2m1fn"))
+    return kernel_file(threads, body, X=((256, 256), "float32"), Q=((2, 4, 1024), "float4_e2m1fn"))
 
 
 def replication(rng: random.Random, target: str) -> str:
@@ -190,7 +190,7 @@ def replication(rng: random.Random, target: str) -> str:
         ]
     )
     body = f'tile = T.alloc_fragment(({n},), "float32")\nT.copy(X[b, 0:{n}], tile)\n{use}'
-    return _file(threads, body, X=((2, 512), "float32"), Y=((2, 512), "float32"))
+    return kernel_file(threads, body, X=((2, 512), "float32"), Y=((2, 512), "float32"))
 
 
 def update(rng: random.Random, target: str) -> str:
@@ -205,7 +205,7 @@ def update(rng: random.Random, target: str) -> str:
             total[i] += tile[i, j]
         T.copy(total, Y[b, 0:{rows}])
     """
-    return _file(rng.choice([32, 64, 128, 256]), body, X=((256, 128), "float32"), Y=((2, 256), "float32"))
+    return kernel_file(rng.choice([32, 64, 128, 256]), body, X=((256, 128), "float32"), Y=((2, 256), "float32"))
 
 
 def pipeline(rng: random.Random, target: str) -> str:
@@ -233,7 +233,7 @@ def pipeline(rng: random.Random, target: str) -> str:
         for i in T.Parallel(2048):
             Y[b, i] = acc[i] + after[i * {last // 2048}]
     """
-    return _file(rng.choice([128, 256, 512, 1024]), body, X=((16, 16384), "float32"), Y=((2, 2048), "float32"))
+    return kernel_file(rng.choice([128, 256, 512, 1024]), body, X=((16, 16384), "float32"), Y=((2, 2048), "float32"))
 
 
 Family = Callable[[random.Random, str], str]

@@ -19,7 +19,7 @@ from tile_compiler.facts import Facts
 from tile_compiler.findings import Refusal
 from tile_compiler.ir.buffers import Buffer, Region, Scope
 from tile_compiler.ir.expr import Expr, constant
-from tile_compiler.ir.statements import Launch, Parallel
+from tile_compiler.ir.statements import Launch, Op, Parallel
 from tile_compiler.layout.algebra import Layout, replicated
 from tile_compiler.layout.annotated import memory_layout, thread_layout
 from tile_compiler.layout.derive import serves
@@ -58,13 +58,14 @@ class Inference:
             {}, {}, problem.expansions, {}, {}, {}, problem.threads, problem.updates, [], problem.refusals
         )
         self.clashes: list[Clash] = []
+        self._groups: dict[Spread, list[Spread]] = {}
         self.widest = cache(self._widest)
         self.search = Search(self.widest)
         users: dict[Buffer, list[Spread]] = {}
         for spread in problem.spreads:
             for storage in dict.fromkeys(use.storage for use in uses_of(spread)):
                 users.setdefault(storage, []).append(spread)
-        self._unsure = set(problem.foreign)
+        self._unsure = {*problem.foreign, *problem.beside_tensor_memory}
         self.given = Solution(users, self._unsure)
         """After the first step."""
         self._read_annotations()
@@ -82,7 +83,10 @@ class Inference:
 
     def connected(self, spread: Spread) -> list[Spread]:
         """The loops and reductions that fragments tie to this one."""
-        return group_of(Solution(self.given.users, self._unsure), spread, self.problem.spreads)
+        if spread not in self._groups:
+            group = group_of(Solution(self.given.users, self._unsure), spread, self.problem.spreads)
+            self._groups.update(dict.fromkeys(group, group))
+        return self._groups[spread]
 
     def is_free(self, spread: Spread) -> bool:
         """Nothing that is tied to this loop has a layout before the last step, apart from single elements."""
@@ -189,7 +193,7 @@ class Inference:
         stuck = {
             use.storage: Fragment(replicated(use.shape, spread.threads), use.origin, "chosen", False)
             for spread in self.problem.spreads
-            for use in (self.solution.uncovered(spread) if self.problem.updates else ())
+            for use in (self.solution.uncovered(spread, self.solution.layouts[spread]) if self.problem.updates else ())
             if use.stmt in self.problem.updates and not use.writes and use.storage in self.problem.reducers
         }
         self.given.fragments.update(stuck)
@@ -206,7 +210,7 @@ class Inference:
                 result.fragments.setdefault(storage, Fragment(whole, storage.origin, "chosen", False))
         for spread in problem.spreads:
             self._publish_plan(spread, solution.layouts[spread])
-            missed = {use.storage for use in solution.uncovered(spread)}
+            missed = {use.storage for use in solution.uncovered(spread, solution.layouts[spread])}
             for storage in dict.fromkeys(use.storage for use in uses_of(spread) if use.storage in missed):
                 writes = any(use.writes for use in uses_of(spread) if use.storage is storage)
                 result.uncovered.append(Uncovered(spread.stmt, storage, writes))
@@ -220,7 +224,8 @@ class Inference:
                 self._refuse(f"a thread indexes `{use.storage.name}`, but may not hold that element", use.origin)
         for storage, stmt in problem.foreign.items():
             if storage in result.fragments and not result.fragments[storage].layout.is_replicated:
-                self._refuse(f"passing the registers of `{storage.name}` to a call is not supported", stmt.origin)
+                callee = f"`{stmt.name}`" if isinstance(stmt, Op) else "a call"
+                self._refuse(f"passing the registers of `{storage.name}` to {callee} is not supported", stmt.origin)
 
     def _publish_plan(self, spread: Spread, layout: Layout) -> None:
         stmt = spread.stmt

@@ -13,7 +13,7 @@ from tile_compiler.findings import Refusal
 from tile_compiler.ir.arith import counter, substitute
 from tile_compiler.ir.buffers import Buffer, Region, Scope, point, static
 from tile_compiler.ir.expr import ZERO, Expr, Var, constant, index
-from tile_compiler.ir.statements import Access, Block, Launch, Op, Opaque, Parallel, Stmt
+from tile_compiler.ir.statements import Access, Block, Launch, Let, Op, Opaque, Parallel, Stmt
 from tile_compiler.ir.traverse import statements
 from tile_compiler.layout.algebra import Shape
 from tile_compiler.layout.derive import AXES, THREAD, Pattern
@@ -49,6 +49,11 @@ class Use(NamedTuple):
     @property
     def storage(self) -> Buffer:
         return self.region.buffer.storage
+
+    @property
+    def is_plain(self) -> bool:
+        """Each index is one of the loop's variables."""
+        return all(at in AXES or extent == 1 for at, extent in zip(self.pattern, self.shape, strict=True))
 
     @property
     def origin(self) -> Origin:
@@ -91,6 +96,8 @@ class Problem:
         self.prints: list[Use] = []
         self.foreign: dict[Buffer, Stmt] = {}
         """Storage that something reaches other than by indexing, and which may need a layout that we cannot see."""
+        self.beside_tensor_memory: set[Buffer] = set()
+        """Fragments that are copied to or from tensor memory, which dictates their layouts."""
         self.expansions: dict[Op, Block] = {}
         self.threads: dict[Stmt, range] = {}
         self.updates: set[Stmt] = set()
@@ -113,6 +120,14 @@ class Problem:
                 shapes.append(loop.extents)
             self._shapes[buffer] = tuple(max(1, *[n.hi for n in extents]) for extents in zip(*shapes, strict=True))
         return self._shapes[buffer]
+
+    def is_live(self, use: Use) -> bool:
+        """TileLang drops a name that nothing reads before it looks at layouts."""
+        stmt = use.stmt
+        if not isinstance(stmt, Let) or stmt not in self.survey.contexts:
+            return True
+        others = (inner for inner in statements(self.survey.contexts[stmt].parents[-1:]) if inner is not stmt)
+        return any(stmt.var in node.vars for inner in others for node in inner.expressions())
 
     def _visit(self, block: Block, op: Op | None) -> None:
         """`op` is the statement that the block is an expansion of."""
@@ -176,6 +191,8 @@ class Problem:
                 self.updates.add(stmt)
                 use = use._replace(writes=False)
             spread.uses.append(use)
+        if any(access.region.buffer.scope is Scope.TMEM for _, accesses in spread.body for access in accesses):
+            self.beside_tensor_memory.update(use.storage for use in spread.uses)
         self.spreads.append(spread)
 
     def _add_reduction(self, op: Reduce, owner: Stmt) -> None:
@@ -198,7 +215,8 @@ class Problem:
 
     def _fragment_accesses(self, stmt: Stmt, accesses: Sequence[Access]) -> list[Access]:
         found = []
-        for access in accesses:
+        is_fence = isinstance(stmt, Intrinsic) and stmt.function == "warpgroup_fence_operand"
+        for access in () if is_fence else accesses:
             buffer = access.region.buffer
             if not access.exact or isinstance(stmt, Intrinsic | Opaque):
                 self.foreign.setdefault(buffer.storage, stmt)

@@ -55,13 +55,15 @@ class Solution:
         """Fragments that something we do not understand may lay out differently."""
         self.fragments: dict[Buffer, Fragment] = {}
         self.layouts: dict[Spread, Layout] = {}
+        self.sources: dict[Spread, Use | None] = {}
+        """The access that each loop took its layout from."""
         self.fixed: set[Spread] = set()
         self.conflicts: list[Conflict] = []
 
     def copy(self) -> Solution:
         other = Solution(self.users, self.unsure)
         other.fragments, other.layouts = dict(self.fragments), dict(self.layouts)
-        other.fixed, other.conflicts = set(self.fixed), list(self.conflicts)
+        other.sources, other.fixed, other.conflicts = dict(self.sources), set(self.fixed), list(self.conflicts)
         return other
 
     def known(self, uses: Iterable[Use]) -> Iterator[tuple[Use, Fragment]]:
@@ -99,11 +101,12 @@ class Solution:
 
     def assign(self, spread: Spread, layout: Layout, source: Use | None, *, certain: bool) -> list[Buffer]:
         """Returns the fragments that this gives a layout."""
-        self.layouts[spread] = layout
+        self.layouts[spread], self.sources[spread] = layout, source
         certain = certain and self._is_forced(spread, layout, source)
         if certain:
             self.fixed.add(spread)
-            self._note_conflicts(spread, layout, source)
+            missed = [use for use in self.uncovered(spread, layout) if self.fragments[use.storage].fixed]
+            self.conflicts += [Conflict(spread, layout, source, use) for use in missed]
         uses = spread.uses
         if spread.result and (plan := reduction_plan(spread, layout, None)):
             uses = [*uses, spread.result]
@@ -126,17 +129,8 @@ class Solution:
             return False
         return source is None or all(fragment.fixed for _, fragment in self.known(spread.uses))
 
-    def _note_conflicts(self, spread: Spread, layout: Layout, source: Use | None) -> None:
-        for use, fragment in self.known(spread.uses):
-            if fragment.fixed and not covers(fragment.layout, layout, use, spread.threads):
-                self.conflicts.append(Conflict(spread, layout, source, use))
-        for use, fragment in self.known([spread.result] if spread.result else []):
-            plan = reduction_plan(spread, layout, fragment.layout)
-            if fragment.fixed and plan and not plan[1]:
-                self.conflicts.append(Conflict(spread, layout, source, use))
-
-    def uncovered(self, spread: Spread) -> list[Use]:
-        layout = self.layouts[spread]
+    def uncovered(self, spread: Spread, layout: Layout) -> list[Use]:
+        """The accesses that the fragments known so far do not serve, if the loop has this layout."""
         found = [use for use, held in self.known(spread.uses) if not covers(held.layout, layout, use, spread.threads)]
         for use, fragment in self.known([spread.result] if spread.result else []):
             plan = reduction_plan(spread, layout, fragment.layout)

@@ -64,8 +64,8 @@ def _source(inference: Inference, solution: Solution | None, reduction: Spread) 
 
 
 def even_shape(inference: Inference, spread: Spread) -> Shape | None:
-    """The least padding of one axis that TileLang can reduce, whatever vector width it finds."""
-    assert isinstance(spread.stmt, Reduce)
+    """The least padding of one axis that TileLang can deal out and reduce, whatever vector width it finds."""
+    axis_reduced = spread.stmt.dim if isinstance(spread.stmt, Reduce) else len(spread.shape) - 1
     threads, shape = len(spread.threads), spread.shape
     widths = halvings(max(1, 8 * CHUNK_BYTES // min(use.storage.dtype.storage_bits for use in spread.uses)))
     widths = halvings(max(widths[0], *(inference.widest(each) for each in inference.connected(spread))))
@@ -78,6 +78,6 @@ def even_shape(inference: Inference, spread: Spread) -> Shape | None:
         runs = {
             run_length(prod(padded), threads, width, has_fragments=True) for width in widths if padded[-1] % width == 0
         }
-        if all(_judged(dealt(padded, spread.threads, run, copied=True), spread.stmt.dim) == "fine" for run in runs):
+        if all(_judged(dealt(padded, spread.threads, run, copied=True), axis_reduced) == "fine" for run in runs):
             return padded
     return None

@@ -88,7 +88,7 @@ def _reserved(facts: Facts, life: Lifetime, sites: Sequence[Site], pipeline: For
     if settings.get("tl.disable_shared_memory_reuse"):
         return Lifetime(0, len(found.positions))
     loops = [pipeline] if pipeline else []
-    if not settings.get("tl.enable_aggressive_shared_memory_merge"):
+    if not (settings.get("tl.enable_aggressive_shared_memory_merge") or settings.get("unknown")):
         around = [parent for site in (sites[0], sites[-1]) for parent in site.context.parents]
         loops += [p for p in around if isinstance(p, For) and p.kind != "unroll" and p.extent.hi > max(1, p.stages)]
     first = min([life.first, *(found.positions[loop] for loop in loops)])

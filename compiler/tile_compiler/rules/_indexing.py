@@ -1,45 +1,93 @@
 """The ways of indexing a fragment for which TileLang has no layout, whatever else the kernel does."""
 
-from collections.abc import Iterator
-
 from tile_compiler.analysis.solver import solve
 from tile_compiler.findings import Finding, finding
 from tile_compiler.ir.arith import binary
 from tile_compiler.ir.buffers import Buffer, Scope
-from tile_compiler.ir.expr import Var, constant, terms_of
-from tile_compiler.ir.printer import show_all
-from tile_compiler.ir.statements import For, Parallel, Store
+from tile_compiler.ir.expr import constant
+from tile_compiler.ir.printer import show_all, show_shape
+from tile_compiler.ir.statements import For, Store
 from tile_compiler.layout.inference import Inference
+from tile_compiler.layout.obstacles import Obstacle
 from tile_compiler.layout.problem import Spread, Use
-from tile_compiler.rules._layouts import is_live
+from tile_compiler.ops.fill import Fill
+from tile_compiler.ops.reduce import Reduce
+from tile_compiler.rules._layouts import shown
 
 _THROUGH_SHARED = "or allocate it with `T.alloc_shared`"
 
 
-def indexing_mistakes(inference: Inference) -> Iterator[tuple[Buffer, Finding]]:
+def indexing_mistakes(inference: Inference) -> dict[Buffer, Finding]:
     """The first for each fragment."""
     found: dict[Buffer, Finding] = {}
-    for spread in inference.problem.spreads:
+    problem = inference.problem
+    for spread in problem.spreads:
         touched = (access.region.buffer.scope for _, accesses in spread.body for access in accesses)
-        if not isinstance(spread.stmt, Parallel) or spread.is_fill or Scope.TMEM in touched:
+        if spread.is_fill or Scope.TMEM in touched:
             continue
-        uses = [use for use in spread.uses if use.storage not in inference.problem.reducers and is_live(inference, use)]
+        uses = [use for use in spread.uses if use.storage not in problem.reducers and problem.is_live(use)]
         for number, use in enumerate(uses):
-            report = (
-                _two_ways(inference, uses[:number], use)
-                or _constant(inference, use)
-                or _strided(inference, spread, use)
-            )
+            if spread.result:
+                report = _only_filled(inference, use)
+            else:
+                report = _two_ways(inference, uses[:number], use) or _constant(inference, use)
             if report:
                 found.setdefault(use.storage, report)
-    for use, owner in inference.problem.floating:
+    for use, owner in problem.floating:
         if owner is use.stmt and _runs_as_a_loop(inference, use) and (report := _constant_report(use)):
             found.setdefault(use.storage, report)
-    return iter(found.items())
+    return found
+
+
+def obstacle_message(spread: Spread, use: Use, obstacle: Obstacle) -> str:
+    access, storage = shown(spread, use), use.storage
+    advice = f"Copy `{storage.name}` to shared memory and index it there"
+    if obstacle.kind == "strided":
+        return (
+            f"{access} skips elements from one step of the `T.Parallel` loop to the next, and TileLang cannot derive a "
+            f"layout from that. Index the fragment by the loop's variables themselves, giving it another axis if need "
+            f"be, {_THROUGH_SHARED}."
+        )
+    if obstacle.kind == "permuted":
+        return f"{access} reorders the elements of a fragment, and TileLang cannot derive a layout from that. {advice}."
+    (stray,) = obstacle.shown
+    if obstacle.kind == "truncated":
+        return (
+            f"This covers only {'x'.join(map(str, spread.shape))} of the {show_shape(storage.shape)} `{storage.name}`. "
+            f"TileLang then lays out just that part, and loses the rest, such as {stray.named(storage)}. Loop over the "
+            "whole fragment with a condition in the body, or give the part a fragment of its own."
+        )
+    if obstacle.kind == "displaced":
+        return (
+            f"{access} reaches across threads, which TileLang cannot do in a fragment: {stray.describe(storage)}. "
+            f"{advice}."
+        )
+    return (
+        f"{access} is a part that only scattered threads hold ({stray.named(storage)} is in thread {stray.owner}), and "
+        f"TileLang cannot run a loop on just those. {advice}, or give the part a fragment of its own."
+    )
 
 
 def _shown(use: Use) -> str:
     return f"`{use.region.buffer.name}[{show_all(use.region.starts)}]`"
+
+
+def _only_filled(inference: Inference, use: Use) -> Finding | None:
+    """A fill or a reduction takes its fragment's layout as it finds it."""
+    storage, found = use.storage, inference.problem.survey
+    unplaced = all(isinstance(site.stmt, Fill | Reduce) for site in found.by_storage[storage])
+    users = inference.forced.users[storage]
+    if not unplaced or any(user.result and user.result.storage is storage for user in users):
+        return None
+    if storage in inference.forced.fragments or not inference.is_known(users[0]):
+        return None
+    return finding(
+        "layout-conflict",
+        use.origin,
+        f"`{storage.name}` is only filled and reduced, and neither gives it a layout, so TileLang stops. Set its "
+        "values in a `T.Parallel` loop or with `T.copy`.",
+        because=[branch.origin for branch in inference.kernel.inactive],
+    )
 
 
 def _two_ways(inference: Inference, earlier: list[Use], use: Use) -> Finding | None:
@@ -52,8 +100,8 @@ def _two_ways(inference: Inference, earlier: list[Use], use: Use) -> Finding | N
             return finding(
                 "layout-conflict",
                 use.origin,
-                f"one `T.Parallel` loop indexes a fragment as both {_shown(other)} and {_shown(use)}, and TileLang can "
-                f"lay it out for only one of them; use a loop for each, {_THROUGH_SHARED}",
+                f"One `T.Parallel` loop indexes a fragment as both {_shown(other)} and {_shown(use)}, and TileLang can "
+                f"lay it out for only one of them. Use a loop for each, {_THROUGH_SHARED}.",
                 related=[(other.origin, "the other access")],
             )
     return None
@@ -73,8 +121,8 @@ def _constant_report(use: Use) -> Finding | None:
     return finding(
         "layout-conflict",
         use.origin,
-        f"TileLang takes no constant but 0 as an index of a fragment here, so it has no layout for {_shown(use)}; "
-        f"use a fragment for each such part, {_THROUGH_SHARED}",
+        f"TileLang takes no constant but 0 as an index of a fragment here, so it has no layout for {_shown(use)}. "
+        f"Use a fragment for each such part, {_THROUGH_SHARED}.",
     )
 
 
@@ -91,21 +139,3 @@ def _runs_as_a_loop(inference: Inference, use: Use) -> bool:
         site.buffer.scope is Scope.GLOBAL for site in found.by_statement[stmt]
     )
     return not hidden and named.isdisjoint((*launch.block_vars, *launch.thread_vars))
-
-
-def _strided(inference: Inference, spread: Spread, use: Use) -> Finding | None:
-    """TileLang cannot turn such an index around to derive the fragment's layout from the loop's."""
-    assert isinstance(spread.stmt, Parallel)
-    for at in map(inference.problem.survey.resolve, use.region.starts):
-        steps = [(atom, scale) for atom, scale in terms_of(at)[0] if not atom.vars.isdisjoint(spread.stmt.vars)]
-        plain = len(steps) == 1 and isinstance(steps[0][0], Var) and steps[0][1] > 1
-        if plain and not spread.dynamic and inference.is_free(spread):
-            return finding(
-                "layout-conflict",
-                use.origin,
-                f"{_shown(use)} moves {steps[0][1]} elements for each step of the `T.Parallel` loop, and TileLang "
-                "cannot derive a layout from that; index the fragment by the loop's variables themselves, giving it "
-                f"another axis if need be, {_THROUGH_SHARED}",
-                because=[spread.stmt.origin],
-            )
-    return None

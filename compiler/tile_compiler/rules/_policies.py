@@ -27,7 +27,7 @@ def remedy(
     gemms, launch = list(inference.result.gemms), inference.launch
     involved = [gemm for gemm in gemms if fragments & {side.buffer.storage for side in (gemm.a, gemm.b, gemm.c)}]
     if not involved or len(gemms) > _MOST_GEMMS:
-        return _THROUGH_SHARED, None
+        return f"{_THROUGH_SHARED.capitalize()}.", None
 
     def works(policies: Mapping[Gemm, Policy], threads: int) -> bool:
         trial = Inference(facts, replace(launch, threads=(index(threads), *launch.threads[1:])), policies)
@@ -38,15 +38,15 @@ def remedy(
         if works(policies, count):
             (policy,) = set(policies.values())
             lines = " and ".join(dict.fromkeys(str(gemm.origin.span.line) for gemm in policies))
-            advice = f"give the GEMM{'s on lines' if len(policies) > 1 else ' on line'} {lines} "
-            return f"{advice}`policy=T.GemmWarpPolicy.{policy}`, or {_THROUGH_SHARED}", _fix(facts, policies)
+            advice = f"Give the GEMM{'s on lines' if len(policies) > 1 else ' on line'} {lines} "
+            return f"{advice}`policy=T.GemmWarpPolicy.{policy}`, or {_THROUGH_SHARED}.", _fix(facts, policies)
     by_rows: dict[Gemm, Policy] = dict.fromkeys(gemms, "FullRow")
     fewer = (count >> shift for shift in range(1, (count // WARP).bit_length()))
     if threads := next((threads for threads in fewer if works(by_rows, threads)), None):
         policy_too = "" if all(gemm.policy == "FullRow" for gemm in gemms) else " and `T.GemmWarpPolicy.FullRow`"
         rows = count // WARP * TILE_M
-        return f"use {threads} threads or tiles of {rows} rows{policy_too}, or {_THROUGH_SHARED}", None
-    return _THROUGH_SHARED, None
+        return f"Use {threads} threads or tiles of {rows} rows{policy_too}, or {_THROUGH_SHARED}.", None
+    return f"{_THROUGH_SHARED.capitalize()}.", None
 
 
 def _changes(involved: list[Gemm], gemms: list[Gemm]) -> Iterator[dict[Gemm, Policy]]:

@@ -73,15 +73,15 @@ def check(facts: Facts) -> Iterator[Finding]:
         if ways == 1 or (facts.kernel.target.sm >= 90 and _may_be_swizzled(facts, buffer)):
             continue
         if padded := _cure(access):
-            advice = f"pad the rows of `{buffer.name}` from {buffer.shape[-1].lo} to {padded} elements"
+            advice = f"Pad the rows of `{buffer.name}` from {buffer.shape[-1].lo} to {padded} elements"
         elif ways >= _WORTH_REPORTING:
-            advice = "let neighbouring threads take neighbouring elements"
+            advice = "Let neighbouring threads take neighbouring elements"
         else:
             continue
         yield finding(
             "bank-conflict",
             access.origin,
-            f"this access to `{buffer.name}` has a {ways}-way bank conflict, so a warp takes {ways} turns; {advice}",
+            f"This access to `{buffer.name}` has a {ways}-way bank conflict, so a warp takes {ways} turns. {advice}.",
             related=[(buffer.origin, "allocated here")],
             because=[access.inference.launch.origin],
         )

@@ -89,19 +89,19 @@ def _problem(gemm: Gemm, product: Product) -> str | None:
         share = f"{TILE_M * WARP_GROUP} rows for each four warps" if product.uses_wgmma else f"{TILE_M} rows"
         advice = " or ".join(_remedies(product)) or f"a multiple of {WARP} threads and a larger tile"
         return (
-            f"the {tile} result of `{gemm.name}` cannot be split evenly over {product.warps} warps "
-            f"({threads} threads), as each takes multiples of {TILE_N} columns and {share}; use {advice}"
+            f"The {tile} result of `{gemm.name}` cannot be split evenly over {threads} threads, as each warp of "
+            f"{WARP} takes multiples of {TILE_N} columns and {share}. Use {advice}."
         )
     if product.k % step:
         return (
-            f"`{gemm.name}` is {product.k} deep, but one {product.a} instruction takes {step} elements of K; "
-            f"make the tile {-(-product.k // step) * step} deep, with zeros in any padding"
+            f"`{gemm.name}` is {product.k} deep, but one {product.a} instruction takes {step} elements of K. "
+            f"Make the tile {-(-product.k // step) * step} deep, with zeros in any padding."
         )
     too_small = product.m < TILE_M * WARP_GROUP or product.warps % WARP_GROUP
     if gemm.kind == "wgmma_gemm" and product.has_wgmma and too_small:
         return (
             f"`{gemm.name}` needs at least {TILE_M * WARP_GROUP} rows and a multiple of {WARP * WARP_GROUP} threads, "
-            f"but has {product.m} rows and {threads} threads; change them, or use `T.gemm`"
+            f"but has {product.m} rows and {threads} threads. Change them, or use `T.gemm`."
         )
     return None
 

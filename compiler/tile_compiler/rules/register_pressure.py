@@ -57,8 +57,8 @@ def check(facts: Facts) -> Iterator[Finding]:
         yield finding(
             "register-pressure",
             largest[0][0].origin,
-            f"live fragments take {sum(peak.registers.values())} registers in each thread ({shares}), and a thread "
-            f"here can have {peak.limit}, so some spill to local memory; use smaller tiles or more threads",
+            f"Live fragments take {sum(peak.registers.values())} registers in each thread ({shares}), and a thread "
+            f"here can have {peak.limit}, so some spill to local memory. Use smaller tiles or more threads.",
             related=[(storage.origin, f"{count} registers") for storage, count in largest[1:]],
             because=[inference.launch.origin],
         )

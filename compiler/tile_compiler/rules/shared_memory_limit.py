@@ -69,8 +69,8 @@ def check(facts: Facts) -> Iterator[Finding]:
         yield finding(
             "shared-memory-limit",
             live[0].buffer.origin,
-            f"at least {_kib(total)} of shared memory is live at once, and a block on {target.name} can have "
-            f"{_kib(target.shared_limit)}: {', '.join(parts)}; {_advice(live, target.shared_limit)}",
+            f"At least {_kib(total)} of shared memory is live at once, and a block on {target.name} can have "
+            f"{_kib(target.shared_limit)}: {', '.join(parts)}. {_advice(live, target.shared_limit)}.",
             related=[
                 *((resident.buffer.origin, _describe(resident)) for resident in live[1:]),
                 *((loop.origin, f"keeps {stages} versions of what it loads") for loop, stages in loops.items()),
@@ -90,4 +90,4 @@ def _describe(resident: Resident) -> str:
 def _advice(live: list[Resident], limit: int) -> str:
     staged = sum(resident.bytes for resident in live if resident.stages > 1)
     fitting = staged and (limit - sum(resident.bytes for resident in live if resident.stages == 1)) // staged
-    return f"use `num_stages={fitting}`, or smaller tiles" if fitting > 0 else "use smaller tiles"
+    return f"Use `num_stages={fitting}`, or smaller tiles" if fitting > 0 else "Use smaller tiles"

@@ -154,7 +154,7 @@ def _race(
             "sub-byte-race",
             store.origin.at("target"),
             f"`{low}` and `{high}` share a byte, and {who} {own[var]} and {second[var]} each store one of them, so "
-            f"one value can be lost; {_advice(spread, who)}",
+            f"one value can be lost. {_advice(spread, who)}.",
             related=sizes_at(inference, [buffer]),
             because=[parent.origin for parent in context.parents],
         )
@@ -163,7 +163,7 @@ def _race(
 
 def _advice(spread: Spread | None, who: str) -> str:
     if who == "blocks":
-        return "start each block's tile at an even element"
+        return "Start each block's tile at an even element"
     if spread and prod(spread.shape) % (2 * len(spread.threads)):
-        return f"make the {prod(spread.shape)} elements a multiple of twice the {len(spread.threads)} threads"
-    return "let one thread store both, as in `for i in T.Parallel(n // 2): for j in T.serial(2): ...`"
+        return f"Make the {prod(spread.shape)} elements a multiple of twice the {len(spread.threads)} threads"
+    return "Let one thread store both, as in `for i in T.Parallel(n // 2): for j in T.serial(2): ...`"

@@ -65,7 +65,7 @@ def check(facts: Facts) -> Iterator[Finding]:
         yield finding(
             "uncoalesced-access",
             access.origin,
-            f"a warp uses {used} of the {fetched} bytes that it moves for this access to `{access.buffer.name}`; let "
-            "neighbouring threads take neighbouring elements of the last axis, or go through shared memory",
+            f"A warp uses {used} of the {fetched} bytes that it moves for this access to `{access.buffer.name}`. Let "
+            "neighbouring threads take neighbouring elements of the last axis, or go through shared memory.",
             because=[access.buffer.origin, access.inference.launch.origin],
         )

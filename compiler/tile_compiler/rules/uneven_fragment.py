@@ -1,8 +1,9 @@
-"""A fragment that is reduced does not split evenly over the threads.
+"""A fragment does not split evenly over the threads.
 
-TileLang deals the flattened tile to the threads in short runs. Unless every row then falls on the threads in the same
-way, it cannot reduce: it stops on an internal check, or silently gives every thread the whole row. Pad the extent to
-the size in the message, and fill the padding with a value that does not change the result.
+TileLang deals the flattened tile to the threads in short runs. A tile with more elements than threads must come out
+even, and one that is reduced must have every row fall on the threads in the same way. Otherwise TileLang stops on an
+internal check, or silently gives every thread the whole row. Pad the extent to the size in the message, and fill the
+padding with a value that does not change the result.
 
 Bad:
 
@@ -38,34 +39,47 @@ def row_sums(x: T.Tensor((2, 2880), "float32"), sums: T.Tensor((2,), "float32"))
 """
 
 from collections.abc import Iterator
+from math import prod
 
 from tile_compiler.facts import Facts
 from tile_compiler.findings import Finding, finding
+from tile_compiler.ir.buffers import Buffer
 from tile_compiler.ir.printer import show_shape
+from tile_compiler.layout.inference import Inference
 from tile_compiler.layout.problem import Spread
 from tile_compiler.layout.reducibility import even_shape, outlook
 from tile_compiler.ops.reduce import Reduce
-from tile_compiler.rules._layouts import sizes_at, with_fragments
+from tile_compiler.rules._layouts import layout_failures, sizes_at
 
 SEVERITY = "warning"
 FAMILIES = ("cuda",)
 
 
 def check(facts: Facts) -> Iterator[Finding]:
-    for inference in with_fragments(facts):
+    for inference, failed in facts.of(layout_failures).items():
         reported: set[Spread] = set()
         for spread in inference.problem.spreads:
             op = spread.stmt
-            if not isinstance(op, Reduce) or spread in reported or outlook(inference, spread) != "uneven":
+            if not isinstance(op, Reduce) or spread in reported or (seen := outlook(inference, spread)) == "fine":
                 continue
             reported.update(inference.connected(spread))
-            source, shape = op.src.buffer, even_shape(inference, spread)
-            advice = f"pad it to {'x'.join(map(str, shape))}" if shape else "use sizes that are powers of two"
-            yield finding(
-                "uneven-fragment",
-                source.origin,
-                f"`{source.name}` is {show_shape(source.shape)}, which does not split evenly over "
-                f"{len(spread.threads)} threads for `{op.name}`, so TileLang stops or gives every thread whole rows; "
-                f"{advice}",
-                related=[(op.origin, "reduced here"), *sizes_at(inference, ())],
-            )
+            if seen == "uneven":
+                outcome = f"for `{op.name}`, so TileLang stops or gives every thread whole rows"
+                yield _report(inference, spread, op.src.buffer, outcome, "reduced here")
+        for spread, use, cause, _, _ in failed:
+            if cause is None and spread not in reported and prod(spread.shape) == prod(use.shape):
+                outcome = "in any loop over it, so TileLang finds no layout and stops"
+                yield _report(inference, spread, use.region.buffer, outcome, "spread over the threads here")
+
+
+def _report(inference: Inference, spread: Spread, fragment: Buffer, outcome: str, use: str) -> Finding:
+    shape = even_shape(inference, spread)
+    advice = f"Pad it to {'x'.join(map(str, shape))}" if shape else "Use sizes that are powers of two"
+    return finding(
+        "uneven-fragment",
+        fragment.origin,
+        f"`{fragment.name}` is {show_shape(fragment.shape)}, which does not split evenly over {len(spread.threads)} "
+        f"threads {outcome}. {advice}.",
+        related=[(spread.owner.origin, use), *sizes_at(inference, ())],
+        because=[member.owner.origin for member in inference.connected(spread)],
+    )
