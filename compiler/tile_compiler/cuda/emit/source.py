@@ -58,7 +58,8 @@ class _Function:
         inputs = self.program.inputs[launch]
         parameters = [self._parameter(item, mode) for item, mode in inputs.items()]
         threads = tuple(extent.lo for extent in launch.threads)
-        bounds = [product(launch.threads).lo, *filter(None, [launch.options.get("min_blocks")])]
+        # As in TileLang. Without a count of blocks, ptxas would spill to fit more of them.
+        bounds = [product(launch.threads).lo, launch.options.get("min_blocks") or 1]
         self.lines.append(Line(f'extern "C" __global__ void __launch_bounds__({", ".join(map(str, bounds))})', origin))
         self.lines.append(Line(f"{name}({', '.join(parameters)}) {{{self._renamed()}", origin))
         if shared_bytes.hi:
