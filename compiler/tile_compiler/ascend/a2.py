@@ -1,33 +1,44 @@
 """Tile operations as calls of AscendC's C++ interface, for A2 and A3."""
 
+from dataclasses import replace
+from math import inf, prod
+
 from tile_compiler.ascend.dma import Plan
 from tile_compiler.ascend.fractals import ROWS, CubeLowering, Matrix, matrix, width
 from tile_compiler.ascend.instructions import Instruction, Pointer, instruction, start_of
 from tile_compiler.ascend.lowering import repeated
 from tile_compiler.ascend.vectorize import FILLABLE, Scratch, cast_instruction, function_instruction, vectorize
 from tile_compiler.findings import Refusal
-from tile_compiler.ir.arith import cast
-from tile_compiler.ir.buffers import Region, Scope, static
+from tile_compiler.ir.arith import cast, counter
+from tile_compiler.ir.buffers import Buffer, Region, Scope, static
 from tile_compiler.ir.dtypes import FLOAT32, INT32, UINT8, UINT16, UINT32
-from tile_compiler.ir.expr import ONE, ZERO, Const, Expr, constant
+from tile_compiler.ir.expr import ONE, ZERO, Const, Expr, Load, constant
 from tile_compiler.ir.statements import Block, Op, Parallel, Stmt, Store
 from tile_compiler.ir.traverse import statements
+from tile_compiler.ops.ascend.debug import DebugOutput
 from tile_compiler.ops.ascend.hardware import BLOCK, round_up
+from tile_compiler.ops.ascend.loops import starts_on_blocks, swept
 from tile_compiler.ops.ascend.runs import is_contiguous
 from tile_compiler.ops.ascend.transfer import Transfer
 from tile_compiler.ops.ascend.vector import (
     FLOATS,
     NUMBERS,
+    PATTERNS,
     REPEAT,
+    SORT_GROUP,
     Choose,
     Compare,
     Convert,
     Elementwise,
     Gather,
+    Pick,
     Series,
+    Sort,
+    Spread,
     VectorOp,
 )
 from tile_compiler.ops.atomic import AtomicTile
+from tile_compiler.ops.copy import Copy
 from tile_compiler.ops.fill import Fill
 from tile_compiler.ops.gemm import Gemm
 from tile_compiler.ops.reduce import Reduce
@@ -39,6 +50,17 @@ _NARROWING = {"float16": "F322F16", "bfloat16": "F322BF16"}
 _MAX_FIELD = 65535
 _MAX_REPEATS = 255
 _MAX_REDUCTION_SCRATCH = 8192
+_MAX_STAGE = 65536
+_LIBRARY = {"sin": "Sin", "cos": "Cos", "pow": "Power"}
+"""Functions of AscendC's library, which work through as much at a time as their scratch memory allows."""
+_LIBRARY_SCRATCH = 8192
+_BROADCAST_SCRATCH = 1024
+
+
+def _debug_output(op: DebugOutput) -> Stmt:
+    if op.tensor is None:
+        return instruction(op.origin, "S", f"AscendC::printf({', '.join(['{}'] * len(op.arguments))});", *op.arguments)
+    return instruction(op.origin, "S", "AscendC::DumpTensor({}, {}, {});", start_of(op.tensor), *op.arguments)
 
 
 def _operand(value: Region | Expr | None) -> Pointer | Expr | None:
@@ -48,14 +70,22 @@ def _operand(value: Region | Expr | None) -> Pointer | Expr | None:
 class A2Lowering(CubeLowering):
     def statement(self, stmt: Stmt) -> Block:
         code: Block | None = None
-        if isinstance(stmt, VectorOp):
+        if isinstance(stmt, DebugOutput):
+            return (_debug_output(stmt),)
+        if isinstance(stmt, VectorOp) and any(a.region.buffer.scope is not Scope.UB for a in stmt.operands()):
+            raise Refusal(f"`{stmt.name}` needs its operands in UB")
+        if isinstance(stmt, Sort):
+            code = self._sort(stmt)
+        elif isinstance(stmt, VectorOp):
             single = self._single(stmt)
-            code = (single,) if single else self._vectorized(stmt.expand()[0], trusted=True)
+            code = (single,) if single else self._vectorized(stmt.expand()[0], trusted=not isinstance(stmt, Spread))
         elif isinstance(stmt, Fill):
             code = self._fill(stmt.origin, stmt.dst, stmt.value)
         elif isinstance(stmt, Reduce):
             code = self._reduce(stmt)
         elif isinstance(stmt, Parallel):
+            if staged := self._staged(stmt):
+                return staged
             code = self._vectorized(stmt)
         if code is None:
             return super().statement(stmt)
@@ -79,15 +109,86 @@ class A2Lowering(CubeLowering):
             self.release_scratch()
             return lambda dtype, count: self.scratch(Scope.UB, dtype, count, loop.origin)
 
+        if isinstance(loop, Store):
+            loop = Parallel(loop.origin, (counter("i", 1),), (ONE,), (loop,))
         return vectorize(loop, fresh, trusted) if isinstance(loop, Parallel) else None
+
+    def _staged(self, loop: Parallel) -> Block | None:
+        """A loop that computes a slice of a tensor, as one that fills a tile of ours and a transfer from that."""
+        *before, store = loop.body or (loop,)
+        if not isinstance(store, Store) or store.buffer.scope is not Scope.GLOBAL:
+            return None
+        target, shape = swept(loop, Load(store.buffer, store.indices)), static(loop.extents)
+        if not target or not shape or store.buffer.dtype.bytes_for(prod(shape)) > _MAX_STAGE:
+            return None
+        stage = Buffer(f"{store.buffer.name}_stage", loop.extents, store.buffer.dtype, Scope.UB, store.origin)
+        inner = replace(loop, body=(*before, Store(store.origin, stage, loop.vars, store.value)))
+        if not starts_on_blocks(stage.whole()) or self._vectorized(inner) is None:
+            return None
+        self.stages.append(stage)
+        return self.block((inner, Copy(store.origin, stage.whole(), target)))
+
+    def _broadcast(self, op: Spread) -> Stmt | None:
+        shape, to, source = static(op.dst.extents), start_of(op.dst), start_of(op.b)
+        axis = {(ONE, ZERO): 1, (ZERO, ONE): 0}.get(op.steps)
+        if shape is None or axis is None or to.dtype.bytes_for(shape[1]) % BLOCK or not source.aligned:
+            return None
+        if to.buffer.storage is source.buffer.storage:
+            return None
+        given = (shape[0], 1) if axis else (1, shape[1])
+        template = (
+            "{{ const uint32_t tl_shape[] = {{{}, {}}}, tl_given[] = {{{}, {}}}; "
+            "AscendC::Broadcast<{}, 2, {}>({}, {}, tl_shape, tl_given, {}); }}"
+        )
+        work = self.scratch(Scope.UB, UINT8, _BROADCAST_SCRATCH, op.origin).written
+        return instruction(op.origin, "V", template, *shape, *given, to.dtype, axis, to.written, source, work)
+
+    def _sort(self, op: Sort) -> Block:
+        """In float32, with each position as a float that travels in the place of AscendC's index."""
+        origin, to, source = op.origin, start_of(op.dst), start_of(op.src)
+        length = round_up(op.src.size.hi, SORT_GROUP)
+        if str(to.dtype) not in FLOATS or source.dtype != to.dtype or length > _MAX_REPEATS * SORT_GROUP:
+            raise Refusal(f"`{op.name}` of {op.src.size.hi} values of {source.dtype} is not supported")
+        keys, places, pairs, work = (self.scratch(Scope.UB, FLOAT32, n * length, origin) for n in (1, 1, 2, 2))
+
+        def moved(target: Pointer, start: Pointer, count: Expr) -> Stmt | None:
+            if target.dtype == start.dtype:
+                return function_instruction(origin, "mul", target, start, cast(1, FLOAT32), count)
+            return cast_instruction(origin, target, start, "CAST_RINT", count)
+
+        operands = pairs.written, keys, places.viewed(UINT32), work.written
+        code = (
+            instruction(origin, "V", "AscendC::Duplicate({}, {}, {});", keys.written, cast(-inf, FLOAT32), length),
+            moved(keys, source, op.count),
+            instruction(origin, "V", "AscendC::CreateVecIndex({}, 0.0f, {});", places.written, length),
+            instruction(
+                origin, "V", "AscendC::Sort<float, true>({}, {}, {}, {}, {});", *operands, length // SORT_GROUP
+            ),
+            moved(to, pairs, op.dst.size),
+        )
+        return tuple(filter(None, code))
 
     def _single(self, op: VectorOp) -> Stmt | None:
         """The one instruction that is the whole operation, where there is one."""
         origin, to, count = op.origin, start_of(op.dst).written, op.dst.size
         dtype = str(to.dtype)
-        if any(access.region.buffer.scope is not Scope.UB for access in op.operands()):
-            raise Refusal(f"`{op.name}` needs its operands in UB")
         match op:
+            case Elementwise() if op.function in _LIBRARY and dtype in FLOATS:
+                operands = [start_of(each) for each in (op.a, op.b) if isinstance(each, Region)]
+                if isinstance(op.b, Expr) or any(each.buffer.storage is to.buffer.storage for each in operands):
+                    return None
+                work = self.scratch(Scope.UB, UINT8, _LIBRARY_SCRATCH, origin).written
+                template = f"AscendC::{_LIBRARY[op.function]}({'{}, ' * (len(operands) + 2)}{{}});"
+                return instruction(origin, "V", template, to, *operands, work, count)
+            case Spread(function="broadcast") if dtype in FLOATS and op.b.buffer.dtype == to.dtype:
+                return self._broadcast(op)
+            case Pick() if to.dtype.bits in (16, 32):
+                pattern = list(PATTERNS.values()).index((op.period, op.first)) + 1
+                template = (
+                    f"{{{{ uint64_t tl_kept; AscendC::GatherMask({{}}, {{}}, uint8_t({pattern}), true, {{}}, "
+                    "AscendC::GatherMaskParams(1, 1, 8, 0), tl_kept); }}"
+                )
+                return instruction(origin, "V", template, to, start_of(op.src), op.src.size)
             case Elementwise():
                 return function_instruction(origin, op.function, to, start_of(op.a), _operand(op.b), count)
             case Convert():
@@ -95,8 +196,8 @@ class A2Lowering(CubeLowering):
             case Series() if dtype in NUMBERS and isinstance(op.step, Const) and op.step.value == 1:
                 return instruction(origin, "V", "AscendC::CreateVecIndex({}, {}, {});", to, op.first, count)
             case Gather() if dtype in FILLABLE and op.offsets.buffer.dtype in (INT32, UINT32):
-                operands = start_of(op.src).viewed(to.dtype), start_of(op.offsets).viewed(UINT32), op.base
-                return instruction(origin, "V", "AscendC::Gather({}, {}, {}, {}, {});", to, *operands, count)
+                tables = start_of(op.src).viewed(to.dtype), start_of(op.offsets).viewed(UINT32)
+                return instruction(origin, "V", "AscendC::Gather({}, {}, {}, {}, {});", to, *tables, op.base, count)
             case Compare() if str(op.a.buffer.dtype) in FLOATS:
                 if op.a.size.factor * op.a.buffer.dtype.bits % (8 * REPEAT):
                     return None

@@ -1,22 +1,25 @@
 """Tile operations as calls of the C-style interface of Ascend 950, in the forms that TileLang 0.1.16 uses."""
 
-from tile_compiler.ascend.dma import Plan
+from tile_compiler.ascend.dma import Plan, plan
 from tile_compiler.ascend.fractals import ROWS, CubeLowering, Matrix, matrix, width
 from tile_compiler.ascend.instructions import Argument, Instruction, Pointer, instruction, start_of
-from tile_compiler.ascend.lowering import guarded
+from tile_compiler.ascend.lowering import guarded, repeated
 from tile_compiler.ascend.simd import simd_function
 from tile_compiler.ascend.simt import simt_function
 from tile_compiler.findings import Refusal
-from tile_compiler.ir.arith import all_of, binary
-from tile_compiler.ir.buffers import Region, Scope
+from tile_compiler.ir.arith import all_of, binary, cast, negate
+from tile_compiler.ir.buffers import Buffer, Region, Scope
 from tile_compiler.ir.dtypes import FLOAT32, UINT16, DType
-from tile_compiler.ir.expr import ONE, ZERO, Expr, constant
+from tile_compiler.ir.expr import FALSE, ONE, ZERO, Expr, constant
 from tile_compiler.ir.statements import Block, Op, Section, Stmt
 from tile_compiler.ops.ascend.hardware import BLOCK, Pipe
+from tile_compiler.ops.ascend.loops import starts_on_blocks
 from tile_compiler.ops.ascend.transfer import Delivery, Transfer
 from tile_compiler.ops.atomic import AtomicTile
+from tile_compiler.ops.copy import Copy
 from tile_compiler.ops.fill import Fill
 from tile_compiler.ops.gemm import Gemm
+from tile_compiler.ops.transpose import Transpose
 from tile_compiler.source import Origin
 
 _ATOMIC_TYPES = {
@@ -101,6 +104,26 @@ class A950Lowering(CubeLowering):
             return _if_any(route, instruction(origin, "S", "asc_set_copy_pad_val({});", pad, core="vector"), copy)
         return _if_any(route, copy)
 
+    def transposing_load(self, stmt: Transpose) -> Block:
+        """The rows of the tensor become the columns of the tile."""
+        origin, tensor, tile = stmt.origin, stmt.src, stmt.dst
+        if tile.buffer.scope is not Scope.L1 or len(tensor.axes) != 2 or tensor.buffer.dtype.bits < 8:
+            return super().transposing_load(stmt)
+        dense = Buffer(tile.buffer.name, tensor.shape, tile.buffer.dtype, Scope.L1, origin)
+        route, place = plan(tensor, dense.whole(), merge=False), matrix(tile)
+        if route.loops or route.early is not FALSE or route.corner != (ZERO, ZERO):
+            return super().transposing_load(stmt)
+        template = "asc_copy_gm2l1_dn2nz({}, {}, {}, asc_load_l2_cache_mode(0), {}, {}, 0, false);"
+        fields = route.tensor_pitch * tensor.buffer.dtype.bytes_for(1), route.columns, route.rows
+        copy = _if_any(
+            route,
+            _on_cube(origin, "S", "asc_set_gm2l1_nz_para(1, 1, {}, 0);", place.height),
+            _on_cube(origin, "MTE2", template, place.at().written, Pointer(tensor.buffer, route.offset), *fields),
+        )
+        self.notes[origin] = "transposing DMA on MTE2"
+        short = guarded(origin, negate(route.complete), self.prefill(origin, tile, cast(0, tile.buffer.dtype)))
+        return (*short, *guarded(origin, route.guard, copy))
+
     def unload(self, stmt: Op, tile: Region, tensor: Pointer, route: Plan) -> Block:
         origin, size = stmt.origin, tensor.dtype.bytes_for(1)
         far, near = (p if route.rows.hi > 1 else route.columns for p in (route.tensor_pitch, route.tile_pitch))
@@ -120,6 +143,8 @@ class A950Lowering(CubeLowering):
         return one_matrix, _on_cube(origin, "FIX", head + _FIXPIPE_TAIL, *arguments)
 
     def between_tiles(self, stmt: Op, source: Region, target: Region) -> Block:
+        if source.buffer.scope is Scope.UB and type(stmt) is Copy:
+            return self._hand_over(stmt)
         if not isinstance(stmt, Delivery):
             return super().between_tiles(stmt, source, target)
         whole, to = stmt.whole or source, start_of(target).written
@@ -133,6 +158,23 @@ class A950Lowering(CubeLowering):
         self.notes[stmt.origin] = "written by the cube core on FIX"
         narrowing = _quantisation(source.buffer.dtype, to.dtype)
         return self._fixpipe(stmt.origin, template, to, place.at(), *sizes, stmt.receiver, narrowing)
+
+    def _hand_over(self, stmt: Copy) -> Block:
+        """From rows in UB to L1, a column of fractals at a time."""
+        source, target, side = stmt.src, stmt.dst, width(stmt.dst.buffer)
+        columns = constant(source.extents[-1])
+        shaped = len(source.axes) == 2 and source.buffer.dtype == target.buffer.dtype and starts_on_blocks(source)
+        if not shaped or not columns or columns % side or source.axes[1] != len(source.extents) - 1:
+            raise Refusal(f"a copy into L1 from anything but whole blocks of `{source.buffer.name}` is not supported")
+        place, gap = matrix(target), source.buffer.strides[source.axes[0]] // side - 1
+
+        def strip(number: Expr) -> Block:
+            sides = place.at(columns=number * side).written, start_of(source).moved(number * side)
+            template = "asc_copy_ub2l1({}, {}, {}, 1, {}, 0);"
+            return (instruction(stmt.origin, "MTE3", template, *sides, source.shape[0], gap, core="vector"),)
+
+        self.notes[stmt.origin] = "written into the cube core's L1 on MTE3"
+        return repeated(stmt.origin, "strip", columns // side, strip)
 
     def atomically(self, stmt: AtomicTile, code: Block, on_cube: bool) -> Block:
         suffix = _ATOMIC_TYPES.get(str(stmt.dst.buffer.dtype))

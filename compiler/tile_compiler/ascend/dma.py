@@ -7,10 +7,9 @@ the slice's own non-unit axes, wherever they lie in the tensor: for `dQ[b, r:r +
 
 from typing import NamedTuple
 
-from tile_compiler.findings import Refusal
 from tile_compiler.ir.arith import all_of, binary, counter
 from tile_compiler.ir.buffers import Region
-from tile_compiler.ir.expr import ONE, TRUE, ZERO, Expr, Var, constant
+from tile_compiler.ir.expr import FALSE, ONE, TRUE, ZERO, Expr, Var, constant
 
 _UNBOUNDED = -(1 << 24)
 """A start that may be lower than this is one that we know nothing about, rather than a halo."""
@@ -32,6 +31,8 @@ class Plan(NamedTuple):
     """In elements, from the start of one row to the start of the next."""
     complete: Expr
     """Whether all of the slice is inside the tensor."""
+    early: Expr
+    """Whether the rows start before the tensor's. The rest of the plan then does not hold."""
 
 
 class _Axis(NamedTuple):
@@ -53,14 +54,13 @@ def plan(tensor: Region, tile: Region, *, merge: bool = True) -> Plan:
     complete = all_of(map(_within, tensor.starts, tensor.extents, sizes))
 
     axes = []
+    early: Expr = FALSE
     for far, near in zip(tensor.axes, tile.axes, strict=True):
         start, extent = starts[far], tensor.extents[far]
         valid = binary("min", sizes[far] - start, extent)
-        if _UNBOUNDED < start.lo < 0:
-            if far == tensor.axes[-1]:
-                raise Refusal(
-                    f"a transfer whose rows may start before those of `{tensor.buffer.name}` is not supported"
-                )
+        if _UNBOUNDED < start.lo < 0 and far == tensor.axes[-1]:
+            early = binary("lt", start, 0)
+        elif _UNBOUNDED < start.lo < 0:
             skipped = binary("max", -start, 0)
             starts[far], corner[near], valid = start + skipped, corner[near] + skipped, valid - skipped
         elif start.lo < 0:
@@ -92,6 +92,7 @@ def plan(tensor: Region, tile: Region, *, merge: bool = True) -> Plan:
         rows.tensor_stride,
         rows.tile_stride,
         complete,
+        early,
     )
 
 

@@ -24,7 +24,8 @@ _POSITIONS = {Scope.UB: "VECCALC", Scope.L1: "A1", Scope.L0A: "A2", Scope.L0B: "
 _SPACES = {Scope.GLOBAL: "gm", Scope.UB: "ubuf", Scope.L1: "cbuf", Scope.L0A: "ca", Scope.L0B: "cb", Scope.L0C: "cc"}
 _RESERVED = """
     AscendC model cce half bfloat16_t vector_float vector_half block_idx block_num threadIdx blockIdx blockDim gridDim
-    sqrt tl_shape event_t pipe_t dim3 QuantMode_t GM_ADDR PAT_ALL TL_MIN TL_MAX TL_FLOORDIV TL_FLOORMOD
+    sqrt tl_shape tl_given tl_kept fp8_e4m3fn_t fp8_e5m2_t
+    event_t pipe_t dim3 QuantMode_t GM_ADDR PAT_ALL TL_MIN TL_MAX TL_FLOORDIV TL_FLOORMOD
 """
 _VENDORS = ("asc_", "ASC_", "ASCEND", "PIPE_")
 
@@ -163,8 +164,8 @@ class Emitter:
         for var, value in ids:
             self._define(var, value, set(), origin)
         for view in _tensors(statements(block)):
-            # The cube core of 950 also writes into UB.
-            if OWNERS.get(view.scope) == core or (view.scope is Scope.UB and self.is_950):
+            # On 950 the cube core also writes into UB, and the vector cores into L1.
+            if OWNERS.get(view.scope) == core or (view.scope in (Scope.UB, Scope.L1) and self.is_950):
                 self._declare(view, function.placements[view.storage])
         self._block(block)
         if guard:

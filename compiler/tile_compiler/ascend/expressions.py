@@ -26,6 +26,8 @@ SIMT_FUNCTIONS = {
 
 _NARROW = (FLOAT16, BFLOAT16)
 _TYPES = {"float32": "float", "float16": "half", "bfloat16": "bfloat16_t", "bool": "bool"}
+_STORED_ON_950 = {"float8_e4m3fn": "fp8_e4m3fn_t", "float8_e4m3": "fp8_e4m3fn_t", "float8_e5m2": "fp8_e5m2_t"}
+"""Types that are moved and multiplied, but never converted."""
 _REGISTERS = {"float32x64": "vector_float", "float16x128": "vector_half"}
 _FLOAT_MAX = 3.4028235677973366e38
 
@@ -55,12 +57,15 @@ class Expressions(CPrinter):
             self.mentioned.add(node)
         elif node.dtype.lanes > 1 and not (isinstance(node, Load) and node.buffer.scope in PRIVATE):
             raise Refusal(f"a value of type {node.dtype} is not supported")
+        elif str(node.dtype) in _STORED_ON_950:
+            raise Refusal(f"a single value of type {node.dtype} is not supported")
         return super().piece(node)
 
     def type_name(self, dtype: DType) -> str:
         if dtype.is_integer and dtype.lanes == 1 and dtype.bits in (8, 16, 32, 64):
             return f"{dtype}_t"
         name = _TYPES.get(str(dtype)) or (_REGISTERS.get(str(dtype)) if self.function_kind == "simd" else None)
+        name = name or (_STORED_ON_950.get(str(dtype)) if self.is_950 else None)
         if name is None:
             raise Refusal(f"the type {dtype} is not supported")
         return name

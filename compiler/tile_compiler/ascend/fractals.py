@@ -24,6 +24,7 @@ from tile_compiler.source import Origin
 ROWS = 16
 _MAX_STEP = 256
 _ACCUMULATORS = {"float16": "float32", "bfloat16": "float32", "float32": "float32", "int8": "int32"}
+_ACCUMULATORS |= dict.fromkeys(("float8_e4m3fn", "float8_e4m3", "float8_e5m2"), "float32")
 
 
 def width(buffer: Buffer) -> int:
@@ -146,8 +147,9 @@ class CubeLowering(Lowering):
         a = self.scratch(Scope.L0A, dtype, round_up(stmt.m, ROWS) * step, origin)
         b = self.scratch(Scope.L0B, dtype, round_up(stmt.n, ROWS) * step, origin)
 
-        def part(start: Expr, depth: int) -> Block:
+        def part(number: Expr, depth: int) -> Block:
             code: Block = ()
+            start = number * step
             for to, region, side, turned in (
                 (a, stmt.a, stmt.m, stmt.transpose_a),
                 (b, stmt.b, stmt.n, not stmt.transpose_b),
@@ -155,11 +157,11 @@ class CubeLowering(Lowering):
                 at = matrix(region)
                 at = at._replace(row=at.row + start) if turned else at._replace(column=at.column + start)
                 code += self._feed(origin, to, at, side, depth, turned)
-            return code + self.mmad(stmt, c, a, b, depth, all_of((stmt.clear, binary("eq", start, 0))))
+            return code + self.mmad(stmt, c, a, b, depth, all_of((stmt.clear, binary("eq", number, 0))))
 
         steps, rest = divmod(stmt.k, step)
-        code = repeated(origin, "step", steps, lambda k: part(k * step, step), independent=False) if steps else ()
-        code += part(ONE * (steps * step), rest) if rest else ()
+        code = repeated(origin, "step", steps, lambda k: part(k, step), independent=False) if steps else ()
+        code += part(ONE * steps, rest) if rest else ()
         self.notes[origin] = f"{steps + bool(rest)} Mmad of {stmt.m}x{stmt.n}x{min(step, stmt.k)}, fed from L1"
         before = self.order(origin, ("MTE2", "MTE1"), ("FIX", "M"))
         return (*before, *code, *self.order(origin, ("MTE1", "MTE2"), ("M", "FIX")))

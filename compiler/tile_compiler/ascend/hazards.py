@@ -49,9 +49,17 @@ class _Walk:
     def after(self, stmt: Stmt, pending: Pending) -> Pending:
         return pending
 
+    def as_one_step(self, stmt: Stmt) -> list[Use] | None:
+        """The uses of a loop, branch or section that needs nothing added inside it."""
+        return None
+
     def block(self, block: Block, pending: Pending) -> tuple[Block, Pending]:
         code: list[Stmt] = []
         for stmt in block:
+            if (whole := self.as_one_step(stmt)) is not None:
+                pending = self._settle(stmt.origin, whole, pending, code) | dict.fromkeys(whole, frozenset())
+                code.append(stmt)
+                continue
             if isinstance(stmt, For | While):
                 stmt = stmt if stmt in self._loops else self._loop(stmt)
                 uses, left = self._loops[stmt]
@@ -151,6 +159,13 @@ class _Cores(_Walk):
             core = OWNERS.get(storage.scope) if scalar else owner(stmt)
             found += [Use(storage, lane, writes) for lane in ([core] if core else CORES[writes:])]
         return found
+
+    def as_one_step(self, stmt: Stmt) -> list[Use] | None:
+        """The other core must not have to follow one core's own branches."""
+        inner = list(statements((stmt,)))
+        uses = list(dict.fromkeys(use for each in inner for use in self.uses(each)))
+        alone = len({use.lane for use in uses}) == 1 and not any(isinstance(s, Jump | Rendezvous) for s in inner)
+        return uses if stmt.blocks() and alone else None
 
     def conflict(self, earlier: Use, later: Use) -> bool:
         return earlier.lane != later.lane

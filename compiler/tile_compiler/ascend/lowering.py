@@ -6,7 +6,7 @@ from tile_compiler.ascend.dma import Plan, plan
 from tile_compiler.ascend.instructions import INDEPENDENT, Order, Pointer
 from tile_compiler.findings import Refusal
 from tile_compiler.ir.arith import all_of, binary, cast, counter, named, negate, select, transform
-from tile_compiler.ir.buffers import Buffer, Region, Scope
+from tile_compiler.ir.buffers import Buffer, Region, Scope, static
 from tile_compiler.ir.dtypes import UINT8, DType
 from tile_compiler.ir.expr import FALSE, TRUE, ZERO, Expr, Index, Load, Var, constant, index
 from tile_compiler.ir.kernel import Kernel
@@ -21,6 +21,7 @@ from tile_compiler.ops.transpose import Transpose
 from tile_compiler.source import Origin
 
 MAX_ROWS = 4095
+_COPIED_BY_LOOP = (Scope.UB, Scope.GLOBAL)
 
 
 def guarded(origin: Origin, condition: Expr, block: Block) -> Block:
@@ -59,6 +60,8 @@ class Lowering:
         self.notes: dict[Origin, str] = {}
         self.arenas: dict[Scope, Buffer] = {}
         """Scratch memory, which each statement uses afresh."""
+        self.stages: list[Buffer] = []
+        """Tiles of ours that carry a loop's values to or from global memory."""
         self._used: dict[Scope, int] = {}
 
     def block(self, block: Block) -> Block:
@@ -119,23 +122,31 @@ class Lowering:
     def transfer(self, stmt: Stmt, source: Region, target: Region) -> Block:
         path = source.buffer.scope, target.buffer.scope
         assert isinstance(stmt, Op)
-        if not all(scope in OWNERS or scope is Scope.GLOBAL for scope in path) or path == (Scope.UB, Scope.UB):
+        if not all(scope in OWNERS or scope is Scope.GLOBAL for scope in path) or path[0] is path[1] in _COPIED_BY_LOOP:
             return self.block(stmt.expand())
         if path not in PATHS:
             raise Refusal(f"there is no transfer from {path[0].value} to {path[1].value}")
         if not is_global(source) and not is_global(target):
             return self.between_tiles(stmt, source, target)
         if isinstance(stmt, Transpose):
-            raise Refusal("a transposing copy to or from global memory is not supported")
+            return self.transposing_load(stmt)
         tensor, tile = (source, target) if is_global(source) else (target, source)
         route = plan(tensor, tile, merge=tile.buffer.scope is Scope.UB)
-        if route.rows.hi > MAX_ROWS and route.rows.lo == route.rows.hi:
+        if route.rows.hi > MAX_ROWS and (route.rows.lo == route.rows.hi or static(tile.extents)):
             raise Refusal(f"a transfer of more than {MAX_ROWS} rows is not supported")
         if tile.buffer.scope is Scope.UB and not self.reaches(route, tile):
             if tensor is target:
                 raise Refusal(f"the rows of `{tile.buffer.name}` do not start on the {BLOCK}-byte grid")
             return self.block(stmt.expand())
-        return self._planned(stmt, tensor, tile, route, loads=tensor is source)
+        code = self._planned(stmt, tensor, tile, route, loads=tensor is source)
+        if route.early is FALSE:
+            return code
+        if tile.buffer.scope is not Scope.UB:
+            raise Refusal(f"a transfer whose rows may start before those of `{tensor.buffer.name}` is not supported")
+        note = self.notes[stmt.origin]
+        by_element = self.block(stmt.expand())
+        self.notes[stmt.origin] = f"{note}; a scalar loop where the rows start before the tensor's"
+        return (If(stmt.origin, route.early, by_element, code),)
 
     def _planned(self, stmt: Op, tensor: Region, tile: Region, route: Plan, loads: bool) -> Block:
         origin, dtype = stmt.origin, tile.buffer.dtype
@@ -178,6 +189,9 @@ class Lowering:
 
     def load(self, stmt: Op, tile: Region, tensor: Pointer, route: Plan, pad: Expr | None) -> Block:
         raise NotImplementedError
+
+    def transposing_load(self, stmt: Transpose) -> Block:
+        raise Refusal("a transposing copy to or from global memory is not supported")
 
     def unload(self, stmt: Op, tile: Region, tensor: Pointer, route: Plan) -> Block:
         raise NotImplementedError

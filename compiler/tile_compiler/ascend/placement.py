@@ -3,21 +3,25 @@
 from collections.abc import Iterable, Mapping
 from math import prod
 
-from tile_compiler.analysis.liveness import Lifetime, lifetimes
+from tile_compiler.analysis.liveness import Lifetime
 from tile_compiler.ascend.fractals import padded_shape
-from tile_compiler.facts import Facts
 from tile_compiler.findings import Refusal
 from tile_compiler.generated import Placement
-from tile_compiler.ir.buffers import Buffer, Scope
+from tile_compiler.ir.buffers import Buffer, Region, Scope
 from tile_compiler.ir.dtypes import UINT8
+from tile_compiler.ir.expr import Load
+from tile_compiler.ir.kernel import Kernel
+from tile_compiler.ir.statements import Block, For, If, Parallel, Stmt, Store, While
 from tile_compiler.ir.traverse import statements
 from tile_compiler.ops.ascend.annotation import PinAddress
+from tile_compiler.ops.ascend.cores import leaves
 from tile_compiler.ops.ascend.hardware import ALIGNMENTS, BLOCK, capacities, is_950, round_up
+from tile_compiler.ops.ascend.loops import swept
 from tile_compiler.ops.ascend.vector import Choose
 
 _ALWAYS = Lifetime(0, 1 << 62)
 _SELECT_AREA = 184 * 1024
-"""On A2, `Select` keeps its temporary data in the UB from here on."""
+"""On A2, `Select` keeps its temporary data in the UB from here on, unless one step's mask is all that it reads."""
 
 
 def size_of(buffer: Buffer) -> int:
@@ -28,12 +32,12 @@ def size_of(buffer: Buffer) -> int:
     return buffer.dtype.bytes_for(prod(padded_shape(buffer)))
 
 
-def place(facts: Facts, buffers: Iterable[Buffer]) -> dict[Buffer, Placement]:
-    kernel = facts.kernel
+def place(kernel: Kernel, body: Block, buffers: Iterable[Buffer]) -> dict[Buffer, Placement]:
+    """`body` is the launch's tile code. Buffers that it does not mention are ours, and always live."""
     everything = list(statements(kernel.body))
     pinned = {stmt.buffer: stmt.address for stmt in everything if isinstance(stmt, PinAddress)}
     limits = dict(capacities(kernel))
-    if not is_950(kernel) and any(isinstance(stmt, Choose) for stmt in everything):
+    if not is_950(kernel) and any(isinstance(stmt, Choose) and stmt.mode != "VSEL_CMPMASK_SPR" for stmt in everything):
         limits[Scope.UB] = _SELECT_AREA
     sizes = {buffer: size_of(buffer) for buffer in buffers}
     placements: dict[Buffer, Placement] = {}
@@ -41,7 +45,7 @@ def place(facts: Facts, buffers: Iterable[Buffer]) -> dict[Buffer, Placement]:
         own = {buffer: size for buffer, size in sizes.items() if buffer.scope is scope}
         found = _first_fit(own, pinned, {})
         if _end(found) > limit:
-            found = _first_fit(dict(sorted(own.items(), key=lambda item: -item[1])), pinned, facts.of(lifetimes))
+            found = _first_fit(dict(sorted(own.items(), key=lambda item: -item[1])), pinned, _lifetimes(body))
         if _end(found) > limit:
             raise Refusal(
                 f"our placement needs {_end(found)} bytes of {scope.value}, of {limit}",
@@ -49,6 +53,43 @@ def place(facts: Facts, buffers: Iterable[Buffer]) -> dict[Buffer, Placement]:
             )
         placements |= found
     return placements
+
+
+def _overwrites(stmt: Stmt, storage: Buffer) -> bool:
+    """It replaces all of the storage, and needs nothing that was there."""
+    inner = statements(stmt.body) if isinstance(stmt, Parallel) else (stmt,)
+    each, access = next((s, a) for s in inner for a in s.accesses() if a.region.buffer.storage is storage)
+    region: Region | None = access.region
+    if isinstance(stmt, Parallel):
+        region = swept(stmt, Load(each.buffer, each.indices)) if isinstance(each, Store) and each in stmt.body else None
+    whole = region is not None and region == region.buffer.whole() and region.buffer.bytes == storage.bytes
+    return whole and access.mode == "write" and access.exact
+
+
+def _lifetimes(body: Block) -> dict[Buffer, Lifetime]:
+    """Loops run one iteration at a time here, so a tile that each iteration starts afresh is dead between them."""
+    steps = list(leaves(body))
+    uses: dict[Buffer, list[int]] = {}
+    spans: dict[Stmt, Lifetime] = {}
+    for number, (stmt, parents) in enumerate(steps):
+        for parent in parents:
+            spans[parent] = Lifetime(spans[parent].first if parent in spans else number, number)
+        for storage in {access.region.buffer.storage for each in statements((stmt,)) for access in each.accesses()}:
+            uses.setdefault(storage, []).append(number)
+    found = {}
+    for storage, numbers in uses.items():
+        first, last = numbers[0], numbers[-1]
+        start, around = steps[first]
+        # If the first use comes before every other on every path, no loop around it carries the tile.
+        afresh = _overwrites(start, storage) and (not around or last <= spans[around[-1]].last)
+        afresh = afresh and not (around and isinstance(around[-1], If) and around[-1].otherwise)
+        for loop in {parent for number in numbers for parent in steps[number][1] if isinstance(parent, For | While)}:
+            if not (afresh and loop in around):
+                first, last = min(first, spans[loop].first), max(last, spans[loop].last)
+        found[storage] = Lifetime(first, last)
+    # A tile that a loop or branch reads in its own header is kept throughout.
+    headers = {access.region.buffer.storage for parent in spans for access in parent.accesses()}
+    return {storage: life for storage, life in found.items() if storage not in headers}
 
 
 def _end(placements: Mapping[Buffer, Placement]) -> int:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections import ChainMap
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from typing import cast
 
-from tile_compiler.dialects.arguments import Parameter, Shape, Size, choice, given, to_argument
+from tile_compiler.dialects.arguments import Shape, Size, choice, given
 from tile_compiler.dialects.ascend import tile
 from tile_compiler.dialects.ascend.programs import CROSS_FLAGS, by_core
 from tile_compiler.dialects.ascend.shared import (
@@ -23,27 +26,31 @@ from tile_compiler.dialects.language.launch import KernelLaunch
 from tile_compiler.dialects.language.loops import Range
 from tile_compiler.dialects.namespaces import Complete
 from tile_compiler.evaluate.context import Context
+from tile_compiler.evaluate.machine import Machine
 from tile_compiler.evaluate.values import NativeModule
 from tile_compiler.findings import Mistake, Refusal
-from tile_compiler.ir.arith import binary, select
+from tile_compiler.ir.arith import binary, literal, select
 from tile_compiler.ir.buffers import Buffer, Scope
-from tile_compiler.ir.expr import FALSE, ONE, Expr, constant, index
+from tile_compiler.ir.expr import FALSE, ONE, Expr, Text, constant, index
 from tile_compiler.ir.statements import Allocate, Block, Launch, Stmt
 from tile_compiler.ops import gemm as gemms
 from tile_compiler.ops.annotation import Hint
+from tile_compiler.ops.ascend.debug import DebugOutput
 from tile_compiler.ops.ascend.runs import is_contiguous
 from tile_compiler.ops.ascend.sync import Action, CrossFlag, Flag, PipeBarrier, SyncAll
 from tile_compiler.ops.ascend.transfer import is_global, sides, transfer
 from tile_compiler.ops.ascend.vector import Convert
 from tile_compiler.ops.copy import Copy
 from tile_compiler.ops.intrinsic import Intrinsic
-from tile_compiler.ops.operands import Operand
+from tile_compiler.ops.operands import Operand, region_of
 from tile_compiler.ops.reduce import ReduceKind
+from tile_compiler.syntax.tree import Tree
 
 TABLE = Table()
 
 _INSTEAD = {"fill": "tile.fill", "clear": "tile.clear", "alloc_local": "alloc_var", "dynamic": "symbolic"}
 """Names that TileLang has and this fork does not."""
+_NPUIR = re.compile(r"""["']npuir["']|\bT\.(npuir_\w+|v(add|sub|mul|div|exp|brc|cast))\(|TILELANG_ASCEND_MODE""")
 
 
 class NpuLaunch(KernelLaunch):
@@ -276,14 +283,19 @@ def use_swizzle(
 @TABLE.common
 def printf(context: Context, format_str: str, *args: object) -> Stmt:
     """Prints from the device."""
-    at = Parameter(context, "T.printf", "args")
-    return Intrinsic(
-        context.origin, "printf", tuple(to_argument(value, at) for value in args if isinstance(value, Expr))
-    )
+    if not all(isinstance(value, Expr | int | float | str) for value in args):
+        return Intrinsic(context.origin, "printf", tuple(value for value in args if isinstance(value, Expr)))
+    values = (Text(value) if isinstance(value, str) else literal(value) for value in (format_str, *args))  # type: ignore[arg-type]
+    return DebugOutput(context.origin, "printf", tuple(values))
+
+
+@TABLE.common
+def dump_tensor(context: Context, tensor: Operand, desc: Size, dump_size: Size, shape_info: object = ()) -> Stmt:
+    """Prints the first `dump_size` elements of a tensor from the device."""
+    return DebugOutput(context.origin, "dump_tensor", (desc, dump_size), region_of(tensor))
 
 
 for _name, _parameters, _target, _help in (
-    ("dump_tensor", "tensor, desc, dump_size, shape_info=()", 1, "Prints a tensor from the device."),
     ("set_deq_scale", "scale", 0, "Sets the scale of later conversions from int32 to float16."),
     ("shmem_put_nbi", "dst, src, nelems, newPe", 0, "Starts a copy into another device's memory."),
     ("shmem_get_nbi", "dst, src, nelems, newPe", 0, "Starts a copy from another device's memory."),
@@ -296,8 +308,19 @@ for _name, _parameters, _target, _help in (
     tile.add_intrinsic(TABLE, "", _name, _parameters, _help, _target)
 
 
+@lru_cache(maxsize=1)
+def _is_npuir(tree: Tree) -> bool:
+    """That branch also writes `is_npu=True`."""
+    lines = list(tree.body)
+    for line in lines:
+        lines += (*line.body, *line.clauses)
+    return any(_NPUIR.search(line.text) for line in lines)
+
+
 class _Language(Complete):
     def attribute(self, context: Context, name: str) -> object:
+        if (name in TABLE or name not in self.members) and _is_npuir(cast(Machine, context).root.tree):
+            raise Refusal("the NPUIR branch of tilelang-ascend is another language, which is not understood")
         if name in _INSTEAD:
             raise self.misspelt(name, _INSTEAD[name])
         return super().attribute(context, name)

@@ -111,6 +111,9 @@ double apply(Function function, double a, double b, double old) {
     case SQRT: return std::sqrt(a);
     case RSQRT: return 1 / std::sqrt(a);
     case RELU: return a < 0 ? 0 : a;
+    case SIN: return std::sin(a);
+    case COS: return std::cos(a);
+    case POW: return std::pow(a, b);
     case FIRST: return a;
     case LT: return a < b;
     case GT: return a > b;
@@ -121,7 +124,7 @@ double apply(Function function, double a, double b, double old) {
   }
 }
 
-int bytes_of(Type type) { return type == F32 ? 4 : type >= F16 ? 2 : 1 << type / 2; }
+int bytes_of(Type type) { return type > F32 ? 1 : type == F32 ? 4 : type >= F16 ? 2 : 1 << type / 2; }
 
 double decode(const void* from, Type type) {
   switch (type) {
@@ -135,6 +138,11 @@ double decode(const void* from, Type type) {
     case U64: return read<uint64_t>(from);
     case F16: return half_value(read<uint16_t>(from));
     case F32: return read<float>(from);
+    case E5M2: return half_value(read<uint8_t>(from) << 8);
+    case E4M3: {
+      const int bits = read<uint8_t>(from);
+      return (bits & 127) == 127 ? NAN : half_value((bits & 128) << 8 | (bits & 127) << 7) * 256;
+    }
     default: {
       const uint32_t wide = uint32_t(read<uint16_t>(from)) << 16;
       return read<float>(&wide);
@@ -188,17 +196,31 @@ void copy_blocks(Place to, Place from, int64_t count) {
   memmove(target.bytes, source.bytes, count * target.step);
 }
 
-void load_nz(Place to, Place from, int64_t rows, int64_t columns, int64_t from_pitch, int64_t column_blocks) {
+// With `transpose`, the tensor's rows are the matrix's columns.
+void load_nz(Place to, Place from, int64_t rows, int64_t columns, int64_t from_pitch, int64_t column_blocks, bool transpose) {
   issue(PIPE_MTE2);
   require_at(to, L1, BLOCK), require_range(column_blocks, std::max<int64_t>(rows, 1), 16384, "the NZ column stride");
-  const int64_t bytes = columns * bytes_of(to.type);
+  const int64_t size = bytes_of(to.type), bytes = columns * size;
+  std::vector<uint8_t> gathered(bytes);
   for (int64_t row = 0; row < rows && bytes; ++row) {
-    const uint8_t* source = touch(from, row * from_pitch, bytes, false);
+    for (int64_t j = 0; transpose && j < columns; ++j) {
+      memcpy(&gathered[j * size], touch(from, j * from_pitch + row * size, size, false), size);
+    }
+    const uint8_t* source = transpose ? gathered.data() : touch(from, row * from_pitch, bytes, false);
     for (int64_t at = 0; at < bytes; at += BLOCK) {
       uint8_t* target = touch(to, at * column_blocks + row * BLOCK, BLOCK, true);
       memset(target, 0, BLOCK);
       memcpy(target, source + at, std::min(BLOCK, bytes - at));
     }
+  }
+}
+
+void hand_over(Place to, Place from, int64_t bursts, int64_t blocks, int64_t from_gap, int64_t to_gap) {
+  issue(PIPE_MTE3);
+  require_at(to, L1, BLOCK), require_at(from, UB, BLOCK), require_range(bursts, 1, 4095, "n_burst");
+  for (int64_t i = 0, bytes = blocks * BLOCK; i < bursts; ++i) {
+    const uint8_t* source = touch(from, i * (blocks + from_gap) * BLOCK, bytes, false);
+    memcpy(touch_cube_core(to, i * (blocks + to_gap) * BLOCK, bytes), source, bytes);
   }
 }
 
@@ -278,6 +300,7 @@ void store_accumulator(Place to, Place from, int64_t rows, int64_t columns, int6
 
 void elementwise(Function function, Place to, Source a, Source b, int64_t count) {
   issue(PIPE_V);
+  if (function == SHL || function == SHR) require_range(b.scalar, 0, 8 * bytes_of(to.type), "the shift");
   Run left(a, count), right(b, count), target(to, count, true);
   target.require_apart(left, count), target.require_apart(right, count);
   for (int64_t i = 0; i < count; ++i) {
@@ -326,6 +349,40 @@ void gather(Place to, Place from, Place offsets, int64_t base, int64_t count) {
   for (int64_t i = 0; i < count; ++i) {
     require((base + int64_t(where[i])) % target.step == 0, "a gather offset is not aligned");
     memmove(target.bytes + i * target.step, touch(from, base + where[i], target.step, false), target.step);
+  }
+}
+
+void use_work_space(Place work, int64_t bytes) { memset(Run(work, bytes / bytes_of(work.type), true).bytes, 0xFF, bytes); }
+
+void broadcast(Place to, Place from, Place work, int64_t rows, int64_t columns, bool along_rows) {
+  issue(PIPE_V);
+  const int64_t size = bytes_of(to.type);
+  require(columns * size % BLOCK == 0, "the model broadcasts into whole blocks only");
+  use_work_space(work, along_rows ? BLOCK * BLOCK / size : BLOCK);
+  Run source(from, along_rows ? rows : columns, false), target(to, rows * columns, true);
+  for (int64_t at = 0; at < rows * columns; ++at) target.set(at, source[along_rows ? at / columns : at % columns]);
+}
+
+void pick(Place to, Place from, int period, int first, int64_t count) {
+  issue(PIPE_V);
+  Run source(from, count, false), target(to, count / period, true);
+  for (int64_t i = 0, size = target.step; i < count / period; ++i) {
+    memmove(target.bytes + i * size, source.bytes + (i * period + first) * size, size);
+  }
+}
+
+// Each float key is followed by the four bytes of its index. Equal keys keep their order.
+void sort(Place to, Place keys, Place indices, Place work, int64_t count) {
+  issue(PIPE_V);
+  use_work_space(work, count * 8);
+  Run values(keys, count, false), labels(indices, count, false), target(to, 2 * count, true);
+  std::vector<bool> taken(count);
+  for (int64_t rank = 0; rank < count; ++rank) {
+    const float* key = reinterpret_cast<float*>(values.bytes);
+    int64_t best = -1;
+    for (int64_t i = 0; i < count; ++i) best = !taken[i] && (best < 0 || key[i] > key[best]) ? i : best;
+    taken[best] = true;
+    memcpy(target.bytes + rank * 8, key + best, 4), memcpy(target.bytes + rank * 8 + 4, labels.bytes + best * 4, 4);
   }
 }
 

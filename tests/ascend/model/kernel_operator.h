@@ -348,6 +348,52 @@ void CreateVecIndex(const LocalTensor<T>& to, T first, int64_t count) {
   model::count_from(to.place, model::scalar(first).scalar, count);
 }
 
+template <typename T>
+void Sin(const LocalTensor<T>& to, const LocalTensor<T>& a, const LocalTensor<uint8_t>& work, int64_t count) {
+  model::elementwise(model::SIN, to.place, a, model::scalar(0), count), model::use_work_space(work.place, 1024);
+}
+
+template <typename T>
+void Cos(const LocalTensor<T>& to, const LocalTensor<T>& a, const LocalTensor<uint8_t>& work, int64_t count) {
+  model::elementwise(model::COS, to.place, a, model::scalar(0), count), model::use_work_space(work.place, 1024);
+}
+
+template <typename T>
+void Power(const LocalTensor<T>& to, const LocalTensor<T>& a, const LocalTensor<T>& b, const LocalTensor<uint8_t>& work, int64_t count) {
+  model::elementwise(model::POW, to.place, a, b, count), model::use_work_space(work.place, 4096);
+}
+
+template <typename T, int rank, int axis>
+void Broadcast(const LocalTensor<T>& to, const LocalTensor<T>& from, const uint32_t shape[], const uint32_t given[],
+               LocalTensor<uint8_t> work) {
+  static_assert(one_of<T, FLOATS> && rank == 2);
+  require(given[axis] == 1 && given[1 - axis] == shape[1 - axis], "the shapes do not broadcast along this axis");
+  model::broadcast(to.place, from.place, work.place, shape[0], shape[1], axis);
+}
+
+struct GatherMaskParams {
+  GatherMaskParams(int block_stride, int repeats, int, int) { require(block_stride == 1 && repeats == 1, "the model takes one dense run"); }
+};
+
+// Patterns 1 and 2 keep one element of every two, 3 to 6 one of every four, and 7 all.
+template <typename T>
+void GatherMask(const LocalTensor<T>& to, const LocalTensor<T>& from, uint8_t pattern, bool counts, int64_t count, GatherMaskParams,
+                uint64_t&) {
+  static_assert(sizeof(T) == 2 || sizeof(T) == 4);
+  require(counts, "the model has only the counter mode"), require_range(pattern, 1, 7, "the pattern");
+  model::pick(to.place, from.place, pattern < 3 ? 2 : pattern < 7 ? 4 : 1, pattern < 3 ? pattern - 1 : (pattern - 3) % 4, count);
+}
+
+template <typename T, bool full>
+void Sort(const LocalTensor<T>& to, const LocalTensor<T>& keys, const LocalTensor<uint32_t>& indices, LocalTensor<T> work, int repeats) {
+  static_assert(same<T, float> && full);
+  require_range(repeats, 0, 255, "repeatTime");
+  model::sort(to.place, keys.place, indices.place, work.place, 32 * repeats);
+}
+
+template <typename... Args> void printf(const char*, Args...) {}
+template <typename T> void DumpTensor(const Tensor<T>&, uint32_t, uint32_t) {}
+
 namespace Pattern::Reduce {
 struct AR;
 struct RA;

@@ -141,7 +141,8 @@ uint8_t* touch_on(Core& owner, const Place& place, int64_t offset, int64_t bytes
     auto earlier = [](Use use) { return use.agent != now().agent || use.time != now().time; };
     if (earlier(shadow.write)) require_complete(shadow.write, place.space, "write", write ? "writes" : "reads");
     if (!write) {
-      shadow.reads[current] = now();
+      // The scalar pipe has its value before it gives out anything else.
+      if (current != PIPE_S) shadow.reads[current] = now();
       continue;
     }
     for (Use read : shadow.reads) {
@@ -310,6 +311,11 @@ uint8_t* touch(const Place& place, int64_t offset, int64_t bytes, bool write) {
 uint8_t* touch_vector_core(int vector, const Place& place, int64_t offset, int64_t bytes) {
   require(vector < vector_count, "the kernel does not have this vector core");
   return touch_on(sibling(vector + 1), place, offset, bytes, true);
+}
+
+uint8_t* touch_cube_core(const Place& place, int64_t offset, int64_t bytes) {
+  require(cube_count, "the kernel has no cube core");
+  return touch_on(sibling(0), place, offset, bytes, true);
 }
 
 void set_atomic(Atomic mode, Type type) { core->atomic = mode, core->atomic_type = type; }

@@ -23,12 +23,12 @@ enum pipe_t { PIPE_S, PIPE_V, PIPE_M, PIPE_MTE1, PIPE_MTE2, PIPE_MTE3, PIPE_FIX,
 namespace model {
 
 enum Space { GM, UB, L1, L0A, L0B, L0C };
-enum Type { I8, U8, I16, U16, I32, U32, I64, U64, F16, BF16, F32 };
+enum Type { I8, U8, I16, U16, I32, U32, I64, U64, F16, BF16, F32, E4M3, E5M2 };
 enum Rounding { NEAREST_EVEN, DOWN, UP, NEAREST_AWAY, TOWARD_ZERO, ODD };
 enum Atomic { PLAIN, ATOMIC_ADD, ATOMIC_MAX, ATOMIC_MIN };
 enum Function {
   ADD, SUB, MUL, DIV, MAX, MIN, AND, OR, SHL, SHR, LEAKY_RELU, MUL_ADD,
-  NOT, EXP, LN, ABS, RECIPROCAL, SQRT, RSQRT, RELU, FIRST, LT, GT, EQ, LE, GE, NE,
+  NOT, EXP, LN, ABS, RECIPROCAL, SQRT, RSQRT, RELU, SIN, COS, POW, FIRST, LT, GT, EQ, LE, GE, NE,
 };
 
 // An operand. `at` is a host address in global memory, else a byte offset; on chip, the tensor ends at `end`.
@@ -73,6 +73,7 @@ uint8_t* register_bytes(const Place& place);
 Settings& settings();
 void issue(pipe_t pipe);
 uint8_t* touch(const Place& place, int64_t offset, int64_t bytes, bool write);
+uint8_t* touch_cube_core(const Place& place, int64_t offset, int64_t bytes);
 uint8_t* touch_vector_core(int vector, const Place& place, int64_t offset, int64_t bytes);
 void set_atomic(Atomic mode, Type type);
 void store_global(const Place& to, int64_t offset, const uint8_t* from, int64_t bytes);
@@ -95,7 +96,9 @@ void load_rows(Place to, Place from, int64_t rows, int64_t bytes, int64_t from_p
                const double* pad);
 void store_rows(Place to, Place from, int64_t rows, int64_t bytes, int64_t from_pitch, int64_t to_pitch);
 void copy_blocks(Place to, Place from, int64_t count);
-void load_nz(Place to, Place from, int64_t rows, int64_t columns, int64_t from_pitch, int64_t column_blocks);
+void load_nz(Place to, Place from, int64_t rows, int64_t columns, int64_t from_pitch, int64_t column_blocks,
+             bool transpose = false);
+void hand_over(Place to, Place from, int64_t bursts, int64_t blocks, int64_t from_gap, int64_t to_gap);
 void fill_l1(Place to, int64_t repeats, int64_t blocks, int64_t gap, double value);
 void load_fractals(Place to, Place from, int64_t count, int64_t from_step, int64_t to_step, bool transpose,
                    int64_t second_gap = 0);
@@ -108,6 +111,10 @@ void convert(Place to, Place from, Rounding rounding, int64_t count);
 void compare(Function function, Place to, Place a, Source b, int64_t count);
 void select(Place to, Place mask, Place a, Source b, int64_t count, bool one_repeat_of_mask);
 void gather(Place to, Place from, Place offsets, int64_t base, int64_t count);
+void broadcast(Place to, Place from, Place work, int64_t rows, int64_t columns, bool along_rows);
+void pick(Place to, Place from, int period, int first, int64_t count);
+void sort(Place to, Place keys, Place indices, Place work, int64_t count);
+void use_work_space(Place work, int64_t bytes);
 void count_from(Place to, double first, int64_t count);
 void reduce(Function function, Place to, Place from, Place work, int64_t rows, int64_t columns, bool along_rows);
 
@@ -120,6 +127,11 @@ struct Narrow {
   explicit operator float() const { return decode(&bits, type); }
 };
 
+template <Type type>
+struct Byte {
+  uint8_t bits;
+};
+
 template <typename A, typename B> constexpr bool same = false;
 template <typename A> constexpr bool same<A, A> = true;
 template <typename T, typename... Allowed> constexpr bool one_of = (same<T, Allowed> || ...);
@@ -129,6 +141,8 @@ constexpr Type type_of() {
   if (same<T, Narrow<F16>>) return F16;
   if (same<T, Narrow<BF16>>) return BF16;
   if (same<T, float>) return F32;
+  if (same<T, Byte<E4M3>>) return E4M3;
+  if (same<T, Byte<E5M2>>) return E5M2;
   const int width = sizeof(T) == 1 ? 0 : sizeof(T) == 2 ? 1 : sizeof(T) == 4 ? 2 : 3;
   return Type(2 * width + !one_of<T, int8_t, int16_t, int32_t, int64_t>);
 }

@@ -17,6 +17,7 @@ from tile_compiler.ir.statements import Allocate, Block, For, Section, Stmt
 from tile_compiler.ir.traverse import map_blocks, statements, substitute_block, with_parents
 from tile_compiler.ops.ascend.cores import moved, pipe_of, split
 from tile_compiler.ops.ascend.hardware import AUTO_CORES, AUTO_CROSS_CORE_SYNC, OWNERS, Core
+from tile_compiler.ops.ascend.loops import with_copies
 from tile_compiler.ops.ascend.sync import CrossFlag, SyncAll
 from tile_compiler.ops.ascend.transfer import is_global
 from tile_compiler.ops.copy import Copy
@@ -216,6 +217,7 @@ def by_core(
     origin: Origin, body: Block, block: Var, grid: Expr, vid: Var | None, configs: Mapping[str, object]
 ) -> Programs:
     settle_scopes(body)
+    body = with_copies(body)
     tiles = [stmt for stmt in statements(body) if isinstance(stmt, Allocate) and stmt.buffer.scope in OWNERS]
     hoisted = set(tiles)
 

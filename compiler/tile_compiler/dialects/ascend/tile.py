@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from tile_compiler.dialects.arguments import Parameter, Shape, Size, choice, to_expr, to_shape
+from tile_compiler.dialects.arguments import Parameter, Size, choice, to_expr, to_shape
 from tile_compiler.dialects.ascend.shared import documented
 from tile_compiler.dialects.definition import Table
 from tile_compiler.evaluate.context import Context
@@ -14,14 +14,25 @@ from tile_compiler.ir.buffers import Buffer, Region
 from tile_compiler.ir.dtypes import BFLOAT16, UINT8, DType
 from tile_compiler.ir.expr import ONE, ZERO, Address, Expr, Load, Operator, constant
 from tile_compiler.ir.printer import show, show_shape
-from tile_compiler.ir.statements import Block, Stmt, Store
+from tile_compiler.ir.statements import Block, Stmt
 from tile_compiler.ops.ascend import transfer, vector
 from tile_compiler.ops.ascend.hardware import BLOCK
 from tile_compiler.ops.ascend.runs import nth, run_of, shaped
-from tile_compiler.ops.ascend.vector import FUNCTIONS, Choose, Compare, Convert, Elementwise, Gather, Series
+from tile_compiler.ops.ascend.vector import (
+    FUNCTIONS,
+    Choose,
+    Compare,
+    Convert,
+    Elementwise,
+    Gather,
+    Pick,
+    Series,
+    Sort,
+    Spread,
+)
 from tile_compiler.ops.fill import Fill
 from tile_compiler.ops.intrinsic import Intrinsic
-from tile_compiler.ops.operands import Operand, differ, loop_over, quoted, region_of
+from tile_compiler.ops.operands import Operand, differ, quoted, region_of
 from tile_compiler.ops.reduce import Reduce, ReduceKind
 
 TABLE = Table()
@@ -41,8 +52,8 @@ def _same_size(function: str, dst: Operand, *others: object) -> None:
     for other in others:
         if isinstance(other, Buffer | Region) and differ(size, region_of(other).size):
             sizes = f"{quoted(dst)} has {show(size)} elements but {quoted(other)} has {show(region_of(other).size)}"
-            advice = "slice them to one size, or expand the smaller with `T.tile.broadcast`"
-            raise Mistake("element-count-mismatch", f"{sizes}; `T.tile.{function}` does not broadcast, so {advice}")
+            advice = "Slice them to one size, or expand the smaller with `T.tile.broadcast`."
+            raise Mistake("element-count-mismatch", f"{sizes}, and `T.tile.{function}` does not broadcast. {advice}")
 
 
 def _require_dtype(context: Context, name: str, dtype: DType, dtypes: tuple[str, ...]) -> None:
@@ -65,7 +76,7 @@ def _elementwise(
             raise Mistake(
                 "dtype-mismatch",
                 f"`{source.buffer.name}` holds {source.buffer.dtype} but `{target.buffer.name}` holds {dtype}, and "
-                f"`T.tile.{function}` does not convert; use `T.tile.cast` first",
+                f"`T.tile.{function}` does not convert. Use `T.tile.cast` first.",
             )
     if not function.startswith("bitwise"):
         _require_dtype(context, f"T.tile.{function}", dtype, FUNCTIONS[function].dtypes)
@@ -235,24 +246,13 @@ def createvecindex(context: Context, dst: Operand, firstValue: Expr) -> Stmt:
     return arith_progression(context, dst, firstValue, ONE, region_of(dst).size)
 
 
-def _each(context: Context, dst: Operand, shape: Shape, value: Callable[..., Expr]) -> Block:
-    """A loop over `dst` as a dense tile of this shape."""
-    target = shaped(dst, shape)
-
-    def body(at: tuple[Expr, ...]) -> Block:
-        indices = target.element(at, range(len(shape)))
-        return (Store(context.origin, target.buffer, indices, arith.cast(value(*at), target.buffer.dtype)),)
-
-    return loop_over(context.origin, shape, body)
-
-
 def _as_matrix(operand: Operand) -> tuple[Expr, Expr]:
     extents = region_of(operand).extents
     return arith.product(extents[:-1]), extents[-1]
 
 
 @TABLE.common
-def broadcast(context: Context, dst: Operand, src: Operand, axis: int | None = None) -> Block:
+def broadcast(context: Context, dst: Operand, src: Operand, axis: int | None = None) -> Stmt:
     """Repeats a row or a column of `src` over `dst`."""
     rows, columns = (ONE, *region_of(dst).extents)[-2:]
     given = region_of(src).extents[-2:]
@@ -262,33 +262,32 @@ def broadcast(context: Context, dst: Operand, src: Operand, axis: int | None = N
         raise Mistake(
             "element-count-mismatch",
             f"{quoted(src)} is {show_shape(region_of(src).extents[-2:])}, which does not broadcast to the "
-            f"{show_shape((rows, columns))} of {quoted(dst)}; give it one value for each row, or for each column",
+            f"{show_shape((rows, columns))} of {quoted(dst)}. Give it one value for each row, or for each column.",
         )
     source = run_of(src, given[0] * given[1])
     by_row, by_column = (int(constant(extent) != 1) for extent in given)
-    return _each(context, dst, (rows, columns), lambda i, j: nth(source, i * given[1] * by_row + j * by_column))
+    return Spread(
+        context.origin, "broadcast", shaped(dst, (rows, columns)), source, (given[1] * by_row, ONE * by_column)
+    )
 
 
 @TABLE.common
-def transpose(context: Context, dst: Operand, src: Operand) -> Block:
+def transpose(context: Context, dst: Operand, src: Operand) -> Stmt:
     """Transposes a matrix in UB."""
     rows, columns = _as_matrix(src)
-    source = run_of(src)
-    return _each(context, dst, (columns, rows), lambda i, j: nth(source, j * columns + i))
+    return Spread(context.origin, "transpose", shaped(dst, (columns, rows)), run_of(src), (ONE, columns))
 
 
 def _define_row_expand(name: str, op: Operator, symbol: str) -> None:
-    def expand(context: Context, dst: Operand, src0: Operand, src1: Operand, tmp: object = None) -> Block:
+    def expand(context: Context, dst: Operand, src0: Operand, src1: Operand, tmp: object = None) -> Stmt:
         rows, columns = _as_matrix(dst)
         first, factors = region_of(src0), region_of(src1)
         if constant(first.buffer.shape[-1] - columns) != 0 or constant(region_of(dst).buffer.shape[-1] - columns) != 0:
-            return (Intrinsic(context.origin, f"tile.{name}", (), (first, factors), (region_of(dst),)),)
+            return Intrinsic(context.origin, f"tile.{name}", (), (first, factors), (region_of(dst),))
         # The value may already be spread over a whole block for each row.
         pitch = factors.extents[-1] if len(factors.axes) == 2 else ONE
         a, b = run_of(src0, rows * columns), run_of(src1, rows * pitch)
-        return _each(
-            context, dst, (rows, columns), lambda i, j: arith.binary(op, nth(a, i * columns + j), nth(b, i * pitch))
-        )
+        return Spread(context.origin, name, shaped(dst, (rows, columns)), b, (pitch, ZERO), a, op)
 
     help = f"`dst[i, j] = src0[i, j] {symbol} src1[i]`."
     TABLE.add(name, documented(expand, help), help)
@@ -303,13 +302,40 @@ _define_row_expand("row_expand_div_experiment", "div", "/")
 @TABLE.define(also="brcb")
 def brcb_experiment(
     context: Context, dst: Operand, src: Operand, repeat_times: Size, dst_blk_stride: Size, dst_repeat_stride: Size
-) -> Block:
+) -> Stmt:
     """Fills one 32-byte block of `dst` with each of `8 * repeat_times` elements of `src`."""
     if (constant(dst_blk_stride), constant(dst_repeat_stride)) != (1, 8):
-        return (Intrinsic(context.origin, "tile.brcb", (), (region_of(src),), (region_of(dst).buffer.whole(),)),)
+        return Intrinsic(context.origin, "tile.brcb", (), (region_of(src),), (region_of(dst).buffer.whole(),))
     source = run_of(src, repeat_times * 8)
     shape = (source.size, ONE * (BLOCK // source.buffer.dtype.bytes_for(1)))
-    return _each(context, dst, shape, lambda i, _: nth(source, i))
+    return Spread(context.origin, "brcb", shaped(dst, shape), source, (ONE, ZERO))
+
+
+@TABLE.common
+def gather_mask(context: Context, dst: Operand, src: Operand, src1Pattern: object) -> Stmt:
+    """Keeps the elements that a pattern such as "P1010", or a mask, picks."""
+    if isinstance(src1Pattern, Buffer):
+        return Intrinsic(
+            context.origin, "tile.gather_mask", (), (region_of(src), src1Pattern.whole()), (region_of(dst),)
+        )
+    period, first = vector.PATTERNS[choice(src1Pattern, vector.PATTERNS, "src1Pattern")]
+    count = arith.binary("min", region_of(src).size // period, region_of(dst).size)
+    source = run_of(src, count * period, region_of(dst).buffer.dtype)
+    return Pick(context.origin, "gather_mask", run_of(dst, count), source, period, first)
+
+
+@TABLE.common
+def sort(context: Context, dst: Operand, src: Operand, actual_num: Size) -> Stmt:
+    """Sorts the first `actual_num` values downwards, into pairs of value and index."""
+    length = (actual_num + vector.SORT_GROUP - 1) // vector.SORT_GROUP * vector.SORT_GROUP
+    source = run_of(src, arith.binary("min", length.hi, region_of(src).size))
+    return Sort(context.origin, "sort", run_of(dst, 2 * length), source, actual_num)
+
+
+@TABLE.common
+def topk(context: Context, dst: Operand, src: Operand, K: Size, actual_num: Size) -> Stmt:
+    """The `K` largest of the first `actual_num` values, as pairs of value and index."""
+    return Sort(context.origin, "topk", run_of(dst, 2 * K), run_of(src), actual_num)
 
 
 @TABLE.common
@@ -342,12 +368,9 @@ def add_intrinsic(table: Table, prefix: str, name: str, parameters: str, help: s
 _STRIDES = "mask, repeattimes, dstrepstride, srcblkstride, srcrepstride"
 _BLOCKS = "dst, src, repeat, mask, dstPepStride, srcBlkStride, srcRepStride"
 for _name, _parameters, _help in (
-    ("sort", "dst, src, actual_num", "Sorts downwards, into pairs of value and index."),
     ("sort32", "dst, src0, src1", "Sorts each 32 values downwards, into pairs of value and index."),
     ("merge_sort", "dst, src0, src1, src2=None, src3=None", "Merges sorted lists of pairs of value and index."),
-    ("topk", "dst, src, K, actual_num", "The `K` largest values, as pairs of value and index."),
     ("init_sort_buf", "buffer, num, rsv", "Fills a list of pairs with the lowest value."),
-    ("gather_mask", "dst, src, src1Pattern", 'Keeps the elements that a pattern such as "P1010" or a mask picks.'),
     ("gatherb", "dst, src0, offset, repeat_time, dst_blk_stride, dst_rep_stride", "Gathers 32-byte blocks."),
     ("wholereducemax", f"dst, src, {_STRIDES}, ReduceOrder='ORDER_VALUE_INDEX'", "The largest of each 256 bytes."),
     ("wholereducemin", f"dst, src, {_STRIDES}, ReduceOrder='ORDER_VALUE_INDEX'", "The smallest of each 256 bytes."),
@@ -380,7 +403,7 @@ def reduction(
     name, source = f"T.reduce_{kind}", region_of(buffer)
     rank = min(len(source.extents), 2)
     if not -rank <= dim < rank or len(source.extents) > 3:
-        message = f"`{name}` reduces axis 0 or -1 of a vector or matrix, not axis {dim} of {quoted(buffer)}"
+        message = f"`{name}` reduces axis 0 or -1 of a vector or matrix, not axis {dim} of {quoted(buffer)}."
         raise Mistake("reduce-shape-mismatch", message, part="dim", any_size=True)
     if source.buffer.dtype == BFLOAT16:
         _require_dtype(context, name, BFLOAT16, vector.FLOATS)
@@ -393,8 +416,8 @@ def reduction(
     if real is None and len(source.extents) < 3 and differ(kept, region_of(out).size):
         raise Mistake(
             "reduce-shape-mismatch",
-            f"reducing axis {dim % rank} of {quoted(buffer)} ({show_shape(shape)}) leaves {show(kept)} elements, but "
-            f"{quoted(out)} has {show(region_of(out).size)}; give it that size, or reduce the other axis",
+            f"Reducing axis {dim % rank} of {quoted(buffer)} ({show_shape(shape)}) leaves {show(kept)} elements, but "
+            f"{quoted(out)} has {show(region_of(out).size)}. Give it that size, or reduce the other axis.",
         )
     target = run_of(out, kept)
     if len(target.axes) > 1:

@@ -104,6 +104,7 @@ def split(block: Block, owner: Callable[[Stmt], Core | None] = core_of) -> dict[
     previous = None
     for stmt, parents in leaves(block):
         core = stated_core(parents) or (None if is_scalar(stmt) else owner(stmt))
+        core = None if isinstance(stmt, Rendezvous) else core
         # As in tilelang-ascend, a cross-core flag that does not say goes with the statement before it.
         placed[stmt] = core or (previous if isinstance(stmt, CrossFlag) else None)
         previous = core or previous

@@ -68,10 +68,10 @@ def capacities(kernel: Kernel) -> Mapping[Scope, int]:
 
 
 def syncs_itself(kernel: Kernel) -> bool:
-    """Whether the compiler orders the pipes of a core, rather than the user's flags."""
+    """Whether the compiler orders the pipes of a core, rather than the user's flags. If unknown, it may."""
     if is_950(kernel):
         return bool(kernel.pass_configs.get("tl.enable_auto_schedule", True))
-    return bool(kernel.pass_configs.get(AUTO_SYNC))
+    return bool(kernel.pass_configs.get(AUTO_SYNC, kernel.pass_configs.get("unknown")))
 
 
 def reuses_memory(kernel: Kernel) -> bool:

@@ -148,8 +148,8 @@ def _require_one_dtype(name: str, source: Region, target: Region) -> None:
         raise Mistake(
             "dtype-mismatch",
             f"`{source.buffer.name}` holds {source.buffer.dtype} but `{target.buffer.name}` holds "
-            f"{target.buffer.dtype}, and `{name}` to or from global memory cannot convert; move the data through a "
-            f"UB tile of the tensor's type, and convert between that and `{tile.buffer.name}`",
+            f"{target.buffer.dtype}, and `{name}` to or from global memory cannot convert. Move the data through a "
+            f"UB tile of the tensor's type, and convert between that and `{tile.buffer.name}`.",
         )
 
 
@@ -211,7 +211,7 @@ def atomic_add(origin: Origin, dst: Operand, src: Operand) -> AtomicTile:
     if not is_global(target) or is_global(source):
         wrong, part = (source, "src") if is_global(target) else (target, "dst")
         message = f"`T.tile.atomic_add` adds an on-chip tile into global memory, but {quoted(wrong)} is "
-        place = "global too" if is_global(wrong) else "on chip; write the tensor first"
+        place = "global too." if is_global(wrong) else "on chip. Write the tensor first."
         raise Mistake("bad-argument", message + place, part=part, any_size=True)
     _require_one_dtype("T.tile.atomic_add", source, target)
     source, target = match_regions("T.tile.atomic_add", source, target, ("src", "dst"))

@@ -1,17 +1,19 @@
 """`T.tile.*`: one vector instruction over runs of UB. Every region here is contiguous (see `runs`)."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import reduce
 from typing import NamedTuple
 
 from tile_compiler.findings import Refusal
-from tile_compiler.ir.arith import binary, cast, select
-from tile_compiler.ir.buffers import Region
+from tile_compiler.ir.arith import binary, cast, counter, select
+from tile_compiler.ir.buffers import Buffer, Region, Scope
 from tile_compiler.ir.dtypes import FLOAT32, INT32, UINT8
-from tile_compiler.ir.expr import Call, Expr, Load, Operator, index
-from tile_compiler.ir.statements import Access, Block, Op, Store
+from tile_compiler.ir.expr import ZERO, Call, Expr, Load, Operator, index
+from tile_compiler.ir.statements import Access, Allocate, Block, For, If, Op, Store
 from tile_compiler.ops.ascend.runs import first_element, flat_view, nth
+from tile_compiler.ops.fill import Fill
 from tile_compiler.ops.operands import loop_over
 
 FLOATS = ("float16", "float32")
@@ -19,6 +21,10 @@ NUMBERS = (*FLOATS, "int16", "int32")
 WORDS = ("int16", "uint16", "int32", "uint32")
 REPEAT = 256
 """The bytes that a vector instruction handles in one step."""
+SORT_GROUP = 32
+PATTERNS = {"P0101": (2, 0), "P1010": (2, 1), "P0001": (4, 0), "P0010": (4, 1), "P0100": (4, 2), "P1000": (4, 3)}
+PATTERNS["P1111"] = 1, 0
+"""The period and first element of each of `GatherMask`'s patterns, in the order of their numbers."""
 
 
 class Function(NamedTuple):
@@ -222,6 +228,72 @@ class Gather(VectorOp):
     def element(self, position: Expr) -> Expr:
         distance = (index(nth(self.offsets, position)) + self.base) // self.src.buffer.dtype.bytes_for(1)
         return Load(flat_view(self.src.buffer), (first_element(self.src) + distance,))
+
+
+@dataclass(eq=False, repr=False)
+class Spread(VectorOp):
+    """`dst[i, j]` of a dense matrix gets element `i * steps[0] + j * steps[1]` of `b`, or `a[i, j] operator` that."""
+
+    b: Region
+    steps: tuple[Expr, Expr]
+    a: Region | None = None
+    operator: Operator = "mul"
+
+    def expand(self) -> Block:
+        def body(at: tuple[Expr, ...]) -> Block:
+            value: Expr = nth(self.b, at[0] * self.steps[0] + at[1] * self.steps[1])
+            if self.a:
+                value = binary(self.operator, nth(self.a, at[0] * self.dst.extents[1] + at[1]), value)
+            buffer = self.dst.buffer
+            return (Store(self.origin, buffer, self.dst.element(at, (0, 1)), cast(value, buffer.dtype)),)
+
+        return loop_over(self.origin, self.dst.extents, body)
+
+
+@dataclass(eq=False, repr=False)
+class Pick(VectorOp):
+    """Element `first` of every `period`."""
+
+    src: Region
+    period: int
+    first: int
+
+    def element(self, position: Expr) -> Expr:
+        return nth(self.src, position * self.period + self.first)
+
+
+@dataclass(eq=False, repr=False)
+class Sort(VectorOp):
+    """`dst` gets pairs of a value and its position, the largest first. Past `count`, the values are minus infinity."""
+
+    src: Region
+    count: Expr
+
+    def sources(self) -> Iterator[Access]:
+        yield Access(self.src, "read", False)
+
+    def expand(self) -> Block:
+        origin, dtype = self.origin, self.dst.buffer.dtype
+        length = (self.src.size + SORT_GROUP - 1) // SORT_GROUP * SORT_GROUP
+        ranks = Buffer("rank", (length,), INT32, Scope.UB, origin)
+        other = counter("other", length)
+
+        def key(position: Expr) -> Expr:
+            return select(binary("lt", position, self.count), nth(self.src, position), cast(-math.inf, dtype))
+
+        def count(at: tuple[Expr, ...]) -> Block:
+            tied = binary("and", binary("eq", key(other), key(at[0])), binary("lt", other, at[0]))
+            ahead = binary("or", binary("lt", key(at[0]), key(other)), tied)
+            return (Store(origin, ranks, at, Load(ranks, at) + select(ahead, 1, 0)),)
+
+        def place(at: tuple[Expr, ...]) -> Block:
+            start = Load(ranks, at) * 2
+            pair = ((nth(self.dst, start), key(at[0])), (nth(self.dst, start + 1), cast(at[0], dtype)))
+            stores = tuple(Store(origin, to.buffer, to.indices, value) for to, value in pair)
+            return (If(origin, binary("lt", start, self.dst.size), stores),)
+
+        counted = For(origin, other, length, loop_over(origin, (length,), count))
+        return Allocate(origin, ranks), Fill(origin, ranks.whole(), ZERO), counted, *loop_over(origin, (length,), place)
 
 
 @dataclass(eq=False, repr=False)

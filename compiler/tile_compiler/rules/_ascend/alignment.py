@@ -27,7 +27,7 @@ def misaligned(facts: Facts) -> Iterator[Finding]:
     for stmt, sites in found.by_statement.items():
         if isinstance(stmt, PinAddress) and stmt.address % BLOCK:
             message = f"`{stmt.buffer.name}` is placed at {stmt.address}, which is not a multiple of {BLOCK}"
-            yield finding("ascend-alignment", stmt.origin, f"{message}; use {round_up(stmt.address, BLOCK)}")
+            yield finding("ascend-alignment", stmt.origin, f"{message}. Use {round_up(stmt.address, BLOCK)}.")
         sides = moved(stmt)
         tensor = next(filter(is_global, sides), None) if sides else None
         if any(map(is_vector_function, found.contexts[stmt].parents)) or (newer and not tensor):
@@ -49,8 +49,8 @@ def _start(facts: Facts, site: Site) -> Finding | None:
         "ascend-alignment",
         site.origin,
         f"`{show_region(site.region)}` starts at byte {substitute(bits, values).lo // 8} of `{site.buffer.name}`"
-        f"{f' when {when}' if when else ''}, but an operand in UB must start on a multiple of {BLOCK} bytes; "
-        f"slice it at multiples of {_BITS // site.buffer.dtype.storage_bits} elements, or pad its rows to one",
+        f"{f' when {when}' if when else ''}, but an operand in UB must start on a multiple of {BLOCK} bytes. "
+        f"Slice it at multiples of {_BITS // site.buffer.dtype.storage_bits} elements, or pad its rows to one.",
         because=evidence(site),
     )
 
@@ -66,8 +66,8 @@ def _pitch(site: Site, tensor: Region | None, newer: bool) -> Finding | None:
     return finding(
         "ascend-alignment",
         site.origin,
-        f"the rows of `{buffer.name}` are {pitch * bits // 8} bytes apart, but with more than one row they must be a "
-        f"multiple of {BLOCK} apart in UB; give it {round_up(pitch, _BITS // bits)} elements a row instead of {pitch}",
+        f"The rows of `{buffer.name}` are {pitch * bits // 8} bytes apart, but with more than one row they must be a "
+        f"multiple of {BLOCK} apart in UB. Give it {round_up(pitch, _BITS // bits)} elements a row, not {pitch}.",
         related=[(buffer.origin, f"`{buffer.name}` is allocated here")],
         because=evidence(site),
     )

@@ -31,7 +31,7 @@ def overflows(facts: Facts) -> Iterator[Finding]:
             if sum(peak.values()) > limit:
                 yield _overflow(found, peak, limit, "are live together")
             elif not (reuses_memory(facts.kernel) or pins or facts.kernel.pass_configs.get("unknown")):
-                yield _overflow(found, sizes, limit, "lie end to end", " or turn on `TL_ASCEND_MEMORY_PLANNING`")
+                yield _overflow(found, sizes, limit, "lie end to end", ", or turn on `TL_ASCEND_MEMORY_PLANNING`")
 
 
 def _sizes(found: Survey, launch: Launch, scope: Scope) -> dict[Buffer, int]:
@@ -66,11 +66,11 @@ def _overflow(found: Survey, sizes: Mapping[Buffer, int], limit: int, how: str, 
     versions = {stmt.buffer: stmt for stmt in found.contexts if isinstance(stmt, Versions) and stmt.buffer in sizes}
     kept = f", in {versions[largest].count} versions" if largest in versions else ""
     alone = f"`{largest.name}` ({show_shape(largest.shape)} {largest.dtype}{kept}) needs {total} bytes of {memory}"
-    need = f"buffers that {how} need {total} bytes of {memory} ({parts})" if others else alone
+    need = f"Buffers that {how} need {total} bytes of {memory} ({parts})" if others else alone
     return finding(
         "ascend-memory-limit",
         largest.origin,
-        f"{need}, but the core has {limit}; use tiles that are {total - limit} bytes smaller{advice}",
+        f"{need}, but the core has {limit}. Use tiles that are {total - limit} bytes smaller{advice}.",
         related=[(other.origin, f"`{other.name}` takes {sizes[other]} bytes") for other in others[: _LISTED - 1]],
         because=[*(other.origin for other in others), *(stmt.origin for stmt in versions.values())],
     )
@@ -81,7 +81,7 @@ def _pinned_past_end(pin: PinAddress, size: int, limit: int) -> Finding:
     return finding(
         "ascend-memory-limit",
         pin.origin,
-        f"`{buffer.name}` takes {size} bytes from address {pin.address}, but {buffer.scope.value} ends at {limit}; "
-        f"place it at {max(limit - size, 0)} or below",
+        f"`{buffer.name}` takes {size} bytes from address {pin.address}, but {buffer.scope.value} ends at {limit}. "
+        f"Place it at {max(limit - size, 0)} or below.",
         related=[(buffer.origin, f"`{buffer.name}` is allocated here")],
     )

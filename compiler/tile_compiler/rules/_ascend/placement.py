@@ -9,6 +9,7 @@ from tile_compiler.ir.buffers import Scope
 from tile_compiler.ir.expr import Load
 from tile_compiler.ir.statements import Op, Opaque, Stmt
 from tile_compiler.ops.ascend.cores import is_vector_function, moved, stated_core
+from tile_compiler.ops.ascend.debug import DebugOutput
 from tile_compiler.ops.ascend.hardware import OWNERS, PATHS, Core, is_950
 from tile_compiler.ops.ascend.transfer import Delivery
 from tile_compiler.ops.ascend.vector import VectorOp
@@ -39,13 +40,13 @@ def missing_paths(facts: Facts) -> Iterator[Finding]:
         between = [via for start, via in PATHS if start is source.scope and (via, target.scope) in PATHS]
         exits = " and ".join(_memory(end) for start, end in PATHS if start is source.scope) or "nowhere"
         advice = (
-            f"copy it through {_memory(between[0])}" if between else f"from {_memory(path[0])} data moves to {exits}"
+            f"Copy it through {_memory(between[0])}" if between else f"From {_memory(path[0])} data moves to {exits}"
         )
         yield finding(
             "ascend-copy-path",
             stmt.origin,
             f"`{source.name}` is in {_memory(path[0])} and `{target.name}` is in {_memory(path[1])}, and no DMA "
-            f"moves data that way; {advice}",
+            f"moves data that way. {advice}.",
             any_size=True,
         )
 
@@ -58,7 +59,7 @@ def _native_core(stmt: Stmt) -> Core | None:
 def misplaced(facts: Facts) -> Iterator[Finding]:
     found, newer = facts.of(survey), is_950(facts.kernel)
     for stmt, sites in found.by_statement.items():
-        if isinstance(stmt, Opaque | Intrinsic | Delivery | Print):
+        if isinstance(stmt, Opaque | Intrinsic | Delivery | Print | DebugOutput):
             continue
         parents, native = found.contexts[stmt].parents, _native_core(stmt)
         stated = "vector" if any(map(is_vector_function, parents)) else stated_core(parents)
@@ -69,11 +70,11 @@ def misplaced(facts: Facts) -> Iterator[Finding]:
             native = None  # Within a vector function, threads also reduce what is in global memory.
         if native and (foreign := _foreign(own, native)):
             advice = "L1" if native == "cube" else "UB"
-            yield _unreachable(foreign, native, f"bring the data into {advice} first")
+            yield _unreachable(foreign, native, f"Bring the data into {advice} first")
         elif native and (problem := _out_of_reach(stmt, own)):
             yield finding("ascend-wrong-core", stmt.origin, problem, any_size=True)
         elif stated and (foreign := _foreign(own, stated)):
-            advice = f"move this statement into `with {_SCOPES[OWNERS[foreign.buffer.scope]][newer]}:`"
+            advice = f"Move this statement into `with {_SCOPES[OWNERS[foreign.buffer.scope]][newer]}:`"
             yield _unreachable(foreign, stated, advice)
 
 
@@ -89,8 +90,8 @@ def _out_of_reach(stmt: Stmt, sites: list[Site]) -> str | None:
         if buffer.scope not in scopes and (buffer.scope in OWNERS or buffer.scope is Scope.GLOBAL):
             names = " or ".join(scope.value for scope in scopes)
             return (
-                f"`{buffer.name}` is in {_memory(buffer.scope)}, but `{stmt.name}` takes this operand in {names}; "
-                f"use a tile there, and move the data with `T.copy`"
+                f"`{buffer.name}` is in {_memory(buffer.scope)}, but `{stmt.name}` takes this operand in {names}. "
+                "Use a tile there, and move the data with `T.copy`."
             )
     return None
 
@@ -101,11 +102,11 @@ def _foreign(sites: list[Site], core: Core) -> Site | None:
 
 def _unreachable(site: Site, core: Core, advice: str) -> Finding:
     buffer = site.buffer
-    subject = f"`{site.stmt.name}`" if isinstance(site.stmt, Op) else "this statement"
+    subject = f"`{site.stmt.name}`" if isinstance(site.stmt, Op) else "This statement"
     return finding(
         "ascend-wrong-core",
         site.stmt.origin,
         f"{subject} runs on the {core} core here, but `{buffer.name}` is in {buffer.scope.value}, which only the "
-        f"{OWNERS[buffer.scope]} core has; {advice}",
+        f"{OWNERS[buffer.scope]} core has. {advice}.",
         any_size=True,
     )

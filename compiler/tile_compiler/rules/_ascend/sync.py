@@ -69,7 +69,7 @@ def _never_set(facts: Facts) -> Iterator[Finding]:
             yield finding(
                 "ascend-missing-sync",
                 wait.origin,
-                f"this waits for {flag}, which nothing sets, so the core hangs; set it after the statement to wait for",
+                f"This waits for {flag}, which nothing sets, so the core hangs. Set it after the step to wait for.",
                 related=[(each.origin, f"this sets id {show(_id(each))}") for each in alike[:1]],
                 because=switched_off(branch.origin for branch in facts.kernel.inactive),
             )
@@ -222,8 +222,8 @@ class _Walk:
         return finding(
             "ascend-missing-sync",
             later.origin,
-            f"pipe {pipe} {does} `{name}` while pipe {first} may still be {did} it{when}; "
-            f"put `{flags[0]}` and `{flags[1]}` between the two, or turn automatic sync on",
+            f"Pipe {pipe} {does} `{name}` while pipe {first} may still be {did} it{when}. "
+            f"Put `{flags[0]}` and `{flags[1]}` between the two, or turn automatic sync on.",
             related=[(earlier.site.origin, f"{first} starts {did} `{name}` here")],
             because=evidence(later),
             any_size=all(site.region == site.buffer.whole() for site in (earlier.site, later)) and not when,
@@ -283,7 +283,7 @@ def _between_cores(found: Survey) -> Iterator[Finding]:
                 yield finding(
                     "ascend-missing-sync",
                     read.origin,
-                    f"the {reader} core reads `{storage.name}` while the {writer} core may still be writing it; put "
+                    f"The {reader} core reads `{storage.name}` while the {writer} core may still be writing it. Put "
                     f'`T.set_cross_flag("{pipe_of(write.stmt)}", 0)` after the store and `T.wait_cross_flag(0)` before '
                     "this, or turn on `TL_ASCEND_AUTO_CV_COMBINE` and `TL_ASCEND_AUTO_CV_SYNC`"
                     + " and put `workspace` in the tensor's name"

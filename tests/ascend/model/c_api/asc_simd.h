@@ -9,6 +9,9 @@
 #define ASC_IS_AIV (!model::on_cube())
 #define block_idx (model::block())
 
+using fp8_e4m3fn_t = model::Byte<model::E4M3>;
+using fp8_e5m2_t = model::Byte<model::E5M2>;
+
 enum event_t : int {};
 enum asc_load_l2_cache_mode : int {};
 enum asc_store_l2_cache_mode : int {};
@@ -119,6 +122,17 @@ void asc_copy_ub2gm_align(T* to, T* from, int64_t rows, int64_t bytes, asc_store
 template <typename T>
 void asc_copy_gm2l1_nd2nz(T* to, T* from, int64_t pitch, asc_load_l2_cache_mode, int64_t rows, int64_t columns, int, bool) {
   model::load_nz(model::place(model::L1, to), model::place(model::GM, from), rows, columns, pitch, model::settings().column_blocks);
+}
+
+template <typename T>
+void asc_copy_gm2l1_dn2nz(T* to, T* from, int64_t pitch, asc_load_l2_cache_mode, int64_t rows, int64_t columns, int, bool) {
+  model::load_nz(model::place(model::L1, to), model::place(model::GM, from), rows, columns, pitch, model::settings().column_blocks, true);
+}
+
+// The length and the gaps count 32-byte blocks.
+template <typename T>
+void asc_copy_ub2l1(T* to, T* from, int64_t bursts, int64_t blocks, int64_t from_gap, int64_t to_gap) {
+  model::hand_over(model::place(model::L1, to), model::place(model::UB, from), bursts, blocks, from_gap, to_gap);
 }
 
 struct asc_fill_value_config {
