@@ -30,7 +30,7 @@ from tile_compiler.ops.scalars import scalar_call
 from tile_compiler.source import Origin
 
 VECTOR_BITS = 128
-MAX_INLINED_NODES = 100
+_MAX_INLINED_NODES = 100
 _RUN_TIME_SIZE = 1 << 30
 """A variable that may pass this is a size or an offset that only the launch knows."""
 
@@ -150,7 +150,7 @@ class Lowering(NamedTuple):
             return self.bound(let.value)
         if let.value.pure and let.value.dtype.is_integer and not let.value.vars.isdisjoint(self.values):
             value = self.bound(let.value)
-            return value if value.size <= MAX_INLINED_NODES else None
+            return value if is_small_index(value) else None
         return None
 
     def statement(self, stmt: Stmt) -> Block:
@@ -291,6 +291,10 @@ class Lowering(NamedTuple):
             return load
         outside = self.outside(buffer)
         return select(run.guard, load, Const(outside.value, load.dtype)) if isinstance(outside, Const) else None
+
+
+def is_small_index(value: Expr) -> bool:
+    return value.pure and value.dtype.is_integer and value.size <= _MAX_INLINED_NODES
 
 
 def repeat(

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from math import gcd
 
-from tile_compiler.cuda.context import MAX_INLINED_NODES, VECTOR_BITS, Lowering, Run, form, repeat, when
+from tile_compiler.cuda.context import VECTOR_BITS, Lowering, Run, form, is_small_index, repeat, when
 from tile_compiler.cuda.effects import always_evaluated, has_effect
 from tile_compiler.cuda.emit.expressions import PAIR_CASTS, is_zero
 from tile_compiler.cuda.forms.plain import atomic_widths
@@ -59,6 +59,18 @@ def _can_move(stmt: Stmt) -> bool:
     )
 
 
+def _with_indices_inlined(block: Block) -> Block:
+    values: dict[Var, Expr] = {}
+    kept: list[Stmt] = []
+    for written in block:
+        (stmt,) = substitute_block((written,), values) if values else (written,)
+        if isinstance(stmt, Let) and is_small_index(stmt.value):
+            values[stmt.var] = stmt.value
+        else:
+            kept.append(stmt)
+    return tuple(kept)
+
+
 def packs(value: Expr) -> bool:
     """The hardware makes this conversion for two values at once."""
     return isinstance(value, Cast) and value.value.dtype == FLOAT32 and value.dtype.element in PAIR_CASTS
@@ -96,19 +108,22 @@ class _Lanes:
         self.count = lane.hi + 1
 
     def spread(self, lowering: Lowering, block: Block) -> Block:
+        block = _with_indices_inlined(block)
         body = _Body(block, self.lane)
-        for number, stmt in enumerate(block):
-            if isinstance(stmt, Let):
-                rest = block[:number] + block[number + 1 :]
-                if stmt.value.pure and stmt.value.dtype.is_integer and stmt.value.size <= MAX_INLINED_NODES:
-                    return self.spread(lowering, substitute_block(rest, {stmt.var: stmt.value}))
-                if body.invariant(stmt.value):
-                    return *lowering.statement(stmt), *self.spread(lowering, rest)
+        before: list[Stmt] = []
+        rest: list[Stmt] = []
+        for stmt in block:
+            if isinstance(stmt, Let) and body.invariant(stmt.value):
+                before += lowering.statement(stmt)
+                body.inner.discard(stmt.var)
             elif isinstance(stmt, Assume) and body.invariant(stmt.condition):
-                return self.spread(lowering.under(stmt.condition), block[:number] + block[number + 1 :])
-        if len(block) == 1 and isinstance(block[0], If) and (code := self._branch(lowering, block[0], body)):
-            return code
-        return self._staged(lowering, block, body)
+                lowering = lowering.under(stmt.condition)
+            else:
+                rest.append(stmt)
+        if len(rest) < len(block):
+            body = _Body(block := tuple(rest), self.lane)
+        branched = len(block) == 1 and isinstance(block[0], If) and self._branch(lowering, block[0], body)
+        return *before, *(branched or self._staged(lowering, block, body))
 
     def _scalar(self, lowering: Lowering, block: Block) -> Block:
         if self.count == 1:
