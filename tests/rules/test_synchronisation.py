@@ -144,13 +144,18 @@ def test_pipeline_hazard(text):
         «pass|T.barrier_wait(done, 0)»
         T.copy(s, Y[bx * 64, 0])  # !
     """,
-    product_without_its_wait="""
-        a = T.alloc_shared((64, 64), "float16")
-        acc = T.alloc_fragment((64, 64), "float32")
-        T.copy(H[0, 0], a)
-        T.wgmma_gemm(a, a, acc, clear_accum=True)
-        «pass|T.wait_wgmma(0)»
-        T.copy(acc, Y[bx * 64, 0])  # !
+    loaded_again_with_the_same_data=f"""{STAGED}
+        for k in T.Pipelined(8, num_stages=2):
+            T.copy(X[k, :], s)
+            T.copy(X[k« + 8|», :], s)  # !{CONSUME}{STORE}""",
+    waits_on_another_barrier="""
+        s = T.alloc_shared((64, 128), "float32")
+        done, other = T.alloc_barrier(128), T.alloc_barrier(128)
+        T.tma_copy(X[0, 0], s, barrier=done)
+        T.barrier_arrive(done)
+        T.barrier_arrive(other)
+        T.barrier_wait(«other|done», 0)
+        T.copy(s, Y[bx * 64, 0])  # !
     """,
 )
 def test_pipeline_hazard_on_hopper(text):

@@ -12,8 +12,7 @@ from tile_compiler.findings import Finding, finding
 from tile_compiler.ir.buffers import Scope
 from tile_compiler.ir.expr import Binary, Load, constant
 from tile_compiler.ir.statements import Store
-from tile_compiler.layout.prediction import predicted_layout
-from tile_compiler.rules._races import compounds
+from tile_compiler.rules._races import compounds, predicted_layout
 
 
 def lost_updates(facts: Facts) -> Iterator[Finding]:

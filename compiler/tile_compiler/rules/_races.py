@@ -10,9 +10,13 @@ from tile_compiler.analysis.sites import Site, core_of
 from tile_compiler.analysis.solver import Budget
 from tile_compiler.facts import Facts
 from tile_compiler.findings import Finding, finding
+from tile_compiler.ir.arith import loads
 from tile_compiler.ir.buffers import Buffer
-from tile_compiler.ir.expr import Binary, Cast, Const, Expr, Sum
-from tile_compiler.ir.statements import Stmt, Store
+from tile_compiler.ir.expr import Binary, Cast, Const, Expr, Load, Sum
+from tile_compiler.ir.statements import Parallel, Stmt, Store
+from tile_compiler.layout.algebra import Layout
+from tile_compiler.layout.inference import inferences
+from tile_compiler.layout.prediction import certain_layout
 from tile_compiler.ops.fill import Fill
 from tile_compiler.rules._text import show_element, show_point
 
@@ -31,6 +35,9 @@ class Race(NamedTuple):
     @property
     def is_update(self) -> bool:
         """As in `total[0] += x`."""
+        store = self.write.stmt
+        if self.other is self.write and isinstance(store, Store):
+            return Load(store.buffer, store.indices) in loads(store.value)
         return self.other.mode == "read" and self.other.region == self.write.region
 
 
@@ -81,6 +88,15 @@ class Search(NamedTuple):
         if other.stmt is write.stmt and isinstance(write.stmt, Store):
             return other.region != write.region or compounds(write.stmt.value, other.part)
         return other.position <= write.position and core_of(other) == core_of(write)
+
+
+def predicted_layout(facts: Facts, loop: Parallel) -> Layout | None:
+    """Which threads TileLang gives the loop's iterations to, if that is known."""
+    for inference in facts.of(inferences):
+        for spread in inference.problem.spreads:
+            if spread.stmt is loop:
+                return certain_layout(inference, spread)
+    return None
 
 
 def _constant(stmt: Stmt) -> Const | None:

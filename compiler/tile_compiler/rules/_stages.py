@@ -88,12 +88,18 @@ def _specialises_warps(facts: Facts) -> bool:
     )
 
 
+def _same_source(facts: Facts, a: Site, b: Site) -> bool:
+    found = facts.of(survey).by_statement
+    return [site.region for site in found[a.stmt]] == [site.region for site in found[b.stmt]]
+
+
 def _written_again(body: Body, step: int, load: Site) -> Finding | None:
     name = load.buffer.name
     for later in range(step + 1, len(body.steps)):
         for write in body.touching(load, slice(later, later + 1), "write"):
             reloads = write in body.loads(later) and write.context.guards == load.context.guards
-            if reloads:
+            # A producer warp makes both copies, which does no harm if they bring the same data.
+            if reloads and not (_specialises_warps(body.facts) and _same_source(body.facts, load, write)):
                 message = f"`{name}` is loaded twice in each iteration of a pipelined loop, where both copies run ahead"
                 return _report(
                     body,

@@ -30,10 +30,10 @@ _MBARRIER = Completion(None, "T.mbarrier_wait_parity")
 _COMPLETIONS = {
     "T.ptx_cp_async": Completion("cp_async", "T.ptx_wait_group(0)"),
     "T.async_copy": Completion("cp_async", "T.ptx_wait_group(0)"),
-    "T.wgmma_gemm": Completion("wgmma", "T.wait_wgmma(0)"),
     "T.tma_copy": _MBARRIER,
     "T.tcgen05_gemm": _MBARRIER,
 }
+"""`T.wgmma_gemm` is left out: ptxas adds a wait of its own before the result's registers are used."""
 
 
 def missing_waits(facts: Facts) -> Iterator[Finding]:
@@ -74,8 +74,6 @@ def _may_wait(stmt: Stmt, completion: Completion) -> bool:
             return stmt.unit == completion.unit
         case MBarrier():
             return stmt.action == "mbarrier_wait_parity"
-        case Gemm():
-            return completion.unit == "wgmma" and stmt.kind == "gemm"
         case Intrinsic():
             return "wait" in stmt.function
     return isinstance(stmt, Opaque | Evaluate) or _is_pipeline(stmt)

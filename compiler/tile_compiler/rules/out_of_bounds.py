@@ -60,17 +60,17 @@ _STEPS_PER_KERNEL = 300
 def check(facts: Facts) -> Iterator[Finding]:
     budget = Budget(_STEPS_PER_KERNEL)
     # One loop that is too long, or one buffer that is too small, puts many accesses out of bounds.
-    explained: set[object] = set()
+    explained: dict[object, bool] = {}
     for site in facts.of(survey).sites:
-        if site.exact and site.buffer not in explained:
+        if site.exact and not explained.get(site.buffer):
             for axis in range(len(site.region.starts)):
                 if (point := _witness(facts, site, axis, budget)) is not None:
                     causes = (site.buffer, site.stmt, *site.region.starts[axis].vars)
                     found = _report(facts, site, axis, point)
-                    if explained.isdisjoint(causes):
+                    # What holds only for a sample must not hide what holds for all arguments.
+                    if not any(explained[cause] or found.sampled for cause in causes if cause in explained):
                         yield found
-                    if not found.sampled:
-                        explained.update(causes)
+                    explained |= {cause: explained.get(cause) or not found.sampled for cause in causes}
                     break
 
 
@@ -137,4 +137,8 @@ def _axis(buffer: Buffer, axis: int) -> str:
 
 def _extent(buffer: Buffer) -> str:
     shape = show_shape(buffer.shape)
-    return f"`{buffer.name}` is {shape}" if len(buffer.shape) > 1 else f"`{buffer.name}` has {shape} elements"
+    return (
+        f"`{buffer.name}` is {shape}"
+        if len(buffer.shape) > 1
+        else f"`{buffer.name}` has {shape} element{'s' * (shape != '1')}"
+    )

@@ -43,10 +43,9 @@ from tile_compiler.findings import Finding
 from tile_compiler.ir.buffers import Buffer, Scope
 from tile_compiler.ir.expr import constant
 from tile_compiler.ir.statements import For, Parallel, Store
-from tile_compiler.layout.prediction import predicted_layout
 from tile_compiler.ops.reducer import DeclareReducer
 from tile_compiler.rules._lost_updates import lost_updates
-from tile_compiler.rules._races import STEPS_PER_KERNEL, Race, Search, report
+from tile_compiler.rules._races import STEPS_PER_KERNEL, Race, Search, predicted_layout, report
 from tile_compiler.syntax.tree import WORD
 from tile_compiler.targets import WARP
 

@@ -5,7 +5,7 @@ the buffer. So within the loop the buffer must be loaded once, before its reader
 write just beforehand; and after the loop it does not hold the last tile. Use a second buffer, or `T.serial`.
 A schedule given with `order` and `stage` must place every statement, and each reader after its writer.
 
-`T.async_copy`, `T.tma_copy` and the explicitly asynchronous products only start their work. Wait for it before reading
+`T.async_copy`, `T.ptx_cp_async`, `T.tma_copy` and `T.tcgen05_gemm` only start their work. Wait for it before reading
 the result: `T.sync_threads()` does not.
 
 Bad:

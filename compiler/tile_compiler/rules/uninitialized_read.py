@@ -62,7 +62,7 @@ from tile_compiler.ops.atomic import Atomic, AtomicTile
 from tile_compiler.ops.copy import Copy
 from tile_compiler.ops.gemm import Gemm
 from tile_compiler.ops.reduce import Reduce
-from tile_compiler.rules._clearing import adds, clear_before, updates
+from tile_compiler.rules._clearing import adds, clear_before
 from tile_compiler.rules._text import misnamed, show_element, show_point, switched_off
 
 SEVERITY = "error"
@@ -119,7 +119,8 @@ def _examine(facts: Facts, read: Site, sites: list[Site]) -> Finding | None:
         return None
 
     buffer = read.buffer
-    in_order = buffer.scope in _PER_THREAD or not _roles(facts, read)
+    # A sampled thread count can turn off the branch of a producer that comes later in the text.
+    in_order = buffer.scope in _PER_THREAD
     because = switched_off(inactive_uses(facts, buffer.storage), read.stmt.origin if in_order else None)
     if before:
         named = {var for part in (*missed, *read.region.starts) for var in part.vars if var in found.loops}
@@ -183,9 +184,9 @@ def _element_that_matters(facts: Facts, read: Site) -> tuple[tuple[Expr, ...], E
 def _matters(facts: Facts, read: Site, offsets: list[Var]) -> Expr:
     """Part of a tile is often left undefined and masked later, but not where it is added into, reduced or stored."""
     stmt = read.stmt
-    if updates(facts, read):
+    if adds(facts, read):
         return TRUE
-    if isinstance(stmt, Reduce):
+    if isinstance(stmt, Reduce) and read.part == "buffer":
         across = (offset for axis, offset in zip(read.region.axes, offsets, strict=True) if axis != stmt.dim)
         return all_of(binary("eq", offset, 0) for offset in across)
     if isinstance(stmt, Copy) and read.part == "src" and stmt.dst.buffer.scope is not Scope.GLOBAL:
@@ -209,6 +210,8 @@ def _alongside(facts: Facts, write: Site, read: Site) -> bool:
         return not write.exact and not isinstance(write.stmt, Gemm)
     if write.buffer.scope in _PER_THREAD:
         return False
+    if write.buffer.scope is Scope.SHARED and facts.kernel.target.family == "ascend-950":
+        return True  # Its scalar memory is there to pass values between cores.
     if (
         not write.exact
         and write.buffer.scope is Scope.SHARED
