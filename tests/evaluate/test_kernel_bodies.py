@@ -105,11 +105,35 @@ def test_valid(body):
         "x[t] += 1  # expect: rank-mismatch",
         "y[t] = t / 2  # expect: dtype-mismatch",
         "y[t] = scael  # expect: undefined-name",
+        "y[t] = x[t, 0] ** 2  # expect: dtype-mismatch",
+        "y[t] = x[t, 0] // 2  # expect: dtype-mismatch",
+        "T.copy(x[0:128:2, 0], y[0:64])  # expect: bad-argument",
+        "for i, j in T.Parallel(128):  # expect: bad-argument\n    y[i] = j",
+        "for i in T.Parallel(128, 8):  # expect: bad-argument\n    x[i, 0] = 0",
+        "for i in T.serial(8):\n    x[t, i] = 0\nelse:  # expect: syntax-error\n    y[t] = 0",
+        "for v in y:  # expect: runtime-value-in-python\n    y[t] = v",
+        "y[t] = sum(x[t, i] for i in T.serial(8))  # expect: runtime-value-in-python",
         "assert 1 > 2, 'no'  # expect: failed-assertion",
     ],
 )
 def test_one_mistake_gives_one_report(body):
     assert_marks(kernel(body))
+
+
+def test_one_name_may_hold_all_the_variables_of_a_loop():
+    assert_marks(kernel("for at in T.Parallel(128, 8):\n    x[at[0], at[1]] = 0"))
+
+
+def test_a_missing_name_is_one_mistake_with_one_fix():
+    body = "tiles = T.alloc_shared((128,), 'float32')\nT.clear(tiles)\nT.copy(y, tile)  # expect: undefined-name"
+    (found,) = assert_marks(kernel(body + "\nT.copy(tile, y)", "import tilelang\nimport tilelang.language as T"))
+    assert len(found.related) == 1 and [edit.text for edit in found.fix.edits] == ["tiles", "tiles"]
+
+
+def test_a_misspelt_keyword_is_renamed():
+    (found,) = assert_marks(kernel("T.copy(x[:, 0], y, coalesce_width=4)  # expect: bad-argument"))
+    (edit,) = found.fix.edits
+    assert (edit.text, edit.span.end_column - edit.span.column) == ("coalesced_width", len("coalesce_width"))
 
 
 def test_a_plain_helper_cannot_branch_on_a_device_value():

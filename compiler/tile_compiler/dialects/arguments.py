@@ -8,7 +8,6 @@ from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple, TypeVar, cast
 
 from tile_compiler.dialects.dtype_names import quoted_text, to_dtype
-from tile_compiler.dialects.slips import is_slip
 from tile_compiler.evaluate.context import Context
 from tile_compiler.evaluate.values import NativeObject, Unknown
 from tile_compiler.findings import Mistake, Refusal, Repair
@@ -20,7 +19,7 @@ from tile_compiler.ir.expr import Address, Binary, Cast, Expr, Load, Sum, Text, 
 from tile_compiler.ir.printer import show
 from tile_compiler.ir.statements import Let
 from tile_compiler.ops.operands import Operand, quoted, region_of
-from tile_compiler.spelling import nearest
+from tile_compiler.spelling import is_slip, nearest
 
 Size = Expr
 """An integer, as an index."""

@@ -2,12 +2,11 @@
 
 import re
 
-from tile_compiler.dialects.slips import is_slip
 from tile_compiler.evaluate.context import Context
 from tile_compiler.evaluate.values import DTypeName, Native
 from tile_compiler.findings import Mistake, Refusal, Repair
 from tile_compiler.ir.dtypes import BOOL, FLOAT32, INT32, INT64, VOID, DType, dtype, parse_dtype
-from tile_compiler.spelling import nearest
+from tile_compiler.spelling import is_slip, nearest
 
 SCALARS = (
     *("bool", "int4", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),

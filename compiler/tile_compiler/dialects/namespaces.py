@@ -12,11 +12,10 @@ from tile_compiler.dialects.definition import Definition, Dialect, Entry, Functi
 from tile_compiler.dialects.dtype_names import exported_dtype, exported_dtypes, spelt_out
 from tile_compiler.dialects.history import check_is_released, is_former
 from tile_compiler.dialects.history_tables import RENAMED
-from tile_compiler.dialects.slips import is_slip
 from tile_compiler.evaluate.context import Context
 from tile_compiler.evaluate.values import NativeModule
 from tile_compiler.findings import Mistake, Repair
-from tile_compiler.spelling import nearest
+from tile_compiler.spelling import is_slip, nearest
 
 
 def _tables() -> Iterator[Table]:

@@ -11,7 +11,7 @@ from tile_compiler.evaluate.machine import CallTaints, Machine
 from tile_compiler.evaluate.names import Reference, mentioned_buffers, snapshot
 from tile_compiler.evaluate.scopes import Frame, Function, Scope
 from tile_compiler.evaluate.signals import Exhausted
-from tile_compiler.evaluate.signature import Signature
+from tile_compiler.evaluate.signature import Signature, name_of
 from tile_compiler.evaluate.taint import CLEAN
 from tile_compiler.evaluate.values import DTypeName, Marker, Native, NativeObject, Outside, Placeholder, Unknown
 from tile_compiler.findings import Mistake, Refusal
@@ -128,9 +128,11 @@ def _note_parts(m: Machine, site: ast.Call, signature: Signature) -> None:
             break
         parts[name] = line.span(node)
     for keyword in site.keywords:
-        parts[keyword.arg] = line.span(
-            keyword.value if signature.double_star or keyword.arg in signature.names else keyword
-        )
+        if signature.double_star or keyword.arg in signature.names:
+            parts[keyword.arg] = line.span(keyword.value)
+        else:
+            parts[keyword.arg] = line.span(keyword)
+            parts[name_of(keyword.arg)] = line.between(keyword.col_offset, keyword.col_offset + len(keyword.arg or ""))
 
 
 def _call_user(

@@ -1,15 +1,18 @@
 """Blocks that run on the device: their bodies are read once, and become IR."""
 
 import ast
+import re
 from collections.abc import Callable
 
 from tile_compiler.evaluate.assignment import assign
 from tile_compiler.evaluate.machine import FAILURES, Machine, Signal
 from tile_compiler.evaluate.scopes import DeviceBlock
+from tile_compiler.evaluate.signature import WrongCall
 from tile_compiler.evaluate.taint import names
 from tile_compiler.evaluate.values import Construct, Loop, Unknown
 from tile_compiler.ir import expr
 from tile_compiler.ir.dtypes import BOOL
+from tile_compiler.ir.expr import Expr
 from tile_compiler.ir.statements import Block, If, Jump, While
 
 
@@ -37,6 +40,29 @@ def device_block(m: Machine, run: Callable[[], Signal], *, branch: bool = False,
         resume()
 
 
+def _check_names(m: Machine, target: ast.expr, count: int) -> None:
+    """A loop or launch gives one variable for each of its extents."""
+    line = m.frame.line
+    if isinstance(target, ast.Name):
+        # One name may hold them all, but is then no number.
+        name = rf"(?<![\w.]){re.escape(target.id)}\b"
+        as_number = rf"{name}\s*[-*/%<>]|[-/%<>]\s*{name}(?!\[)|\w\[{name},|\w\[[^\]]*,\s*{name}\]"
+        body = "\n".join(inner.whole_text for inner in line.body) if count > 1 else ""
+        rebound = count > 1 and any(target.id in inner.effects.bound for inner in line.body)
+        names = 1 if re.search(as_number, body) and not rebound else count
+    elif isinstance(target, ast.Tuple | ast.List) and not any(isinstance(part, ast.Starred) for part in target.elts):
+        names = len(target.elts)
+    else:
+        return
+    if names != count:
+        m.parts[target] = line.span(target)
+        message = (
+            f"This gives {count} variable{'s' * (count != 1)}, but `{line.source(target)}` takes {names}. "
+            "Write one name for each extent."
+        )
+        raise WrongCall(message, target)
+
+
 def device_construct(m: Machine, construct: Construct, target: ast.expr | None, run: Callable[[], Signal]) -> Signal:
     kernel, is_loop = m.kernel, isinstance(construct, Loop)
     assert m.run
@@ -50,6 +76,8 @@ def device_construct(m: Machine, construct: Construct, target: ast.expr | None, 
         try:
             value = construct.open(m)
             opened = True
+            if target and isinstance(value, tuple | list | Expr):
+                _check_names(m, target, 1 if isinstance(value, Expr) else len(value))
         except FAILURES as error:
             value = m.recover(error, construct)
         kernel.constructs.append(construct)

@@ -10,13 +10,13 @@ from tile_compiler.evaluate.operators import attempt, device_value, host_number
 from tile_compiler.evaluate.signals import PythonError
 from tile_compiler.evaluate.values import Loop, NativeObject, Unknown
 from tile_compiler.findings import Mistake, Refusal
-from tile_compiler.ir import arith
 from tile_compiler.ir.buffers import Buffer, Region
 from tile_compiler.ir.buffers import Scope as Memory
 from tile_compiler.ir.expr import ZERO, Expr, Load, index
 from tile_compiler.ir.printer import show, show_shape
 from tile_compiler.ir.statements import Store
 from tile_compiler.limits import MAX_ITEMS
+from tile_compiler.ops.scalar_types import converted
 
 _SELECT = "Keep the values in a buffer, or choose among them with `T.if_then_else`."
 
@@ -28,7 +28,7 @@ def subscript(m: Machine, value: object, key: object) -> object:
         if value.scope is not Memory.GLOBAL and m.run and m.run.symbols:
             # A symbol stands for one number that we do not know, not for all those in its range.
             m.require((key,))
-        return _of_buffer(value, key)
+        return _of_buffer(m, value, key)
     if isinstance(value, Unknown):
         return spread(value, key)
     if isinstance(value, NativeObject):
@@ -76,7 +76,7 @@ def _position(buffer: Buffer, value: object) -> Expr:
     return index(found)
 
 
-def _of_buffer(buffer: Buffer, key: Any) -> Load | Region | Unknown:
+def _of_buffer(m: Machine, buffer: Buffer, key: Any) -> Load | Region | Unknown:
     keys: Sequence[Any] = key if type(key) in (tuple, list) else (key,)
     if isinstance(key, Unknown):
         return spread(key, buffer)
@@ -91,6 +91,9 @@ def _of_buffer(buffer: Buffer, key: Any) -> Load | Region | Unknown:
         elif unknown := first_unknown((given.start, given.stop, given.step)):
             return spread(unknown, buffer, keys)
         elif given.step is not None:
+            message = f"A slice of `{buffer.name}` cannot have a step. Use a loop that computes each index."
+            if m.target.family != "ascend-a2":
+                raise Mistake("bad-argument", message, part=buffer)
             raise Refusal(f"a slice of `{buffer.name}` with a step is not understood")
         else:
             start = ZERO if given.start is None else _position(buffer, given.start)
@@ -146,7 +149,7 @@ def _store_element(m: Machine, target: object, value: object) -> None:
             )
             raise Mistake("element-count-mismatch", f"{message} Make the slices equally long.")
         raise Refusal(f"storing a {given.dtype} into {describe(target)} is not understood")
-    m.emit(Store(m.origin, element.buffer, element.indices, arith.cast(given, element.dtype)))
+    m.emit(Store(m.origin, element.buffer, element.indices, converted(given, element.dtype)))
 
 
 def items(m: Machine, value: object) -> list[object]:

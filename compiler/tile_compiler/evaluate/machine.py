@@ -312,6 +312,11 @@ class Machine(ABC):
             return
         fix = fix or self._fix(mistake)
         found = Finding(mistake.rule, origin.span, mistake.message, related, fix, sampled, origin.calls)
+        if found.rule == "undefined-name":
+            earlier = (other for other in self.notes.findings.values() if other.message == found.message)
+            if first := next(earlier, None):
+                self.notes.findings[first.rule, first.span] = _with_use(first, found)
+                return
         self.notes.findings.setdefault((found.rule, found.span), found)
         self.notes.suspects |= sampled
 
@@ -378,6 +383,14 @@ class Machine(ABC):
     def raised(self, kind: str, reason: str, condition: str = "") -> Raised:
         decided_by = taints.names(self.taint) | self.frame.assumed
         return Raised(kind, reason, self.origin, decided_by, condition or self.frame.line.text)
+
+
+def _with_use(first: Finding, later: Finding) -> Finding:
+    """One missing name is one mistake, however often it is used."""
+    if later.span in (first.span, *(place.span for place in first.related)):
+        return first
+    fix = first.fix._replace(edits=first.fix.edits + later.fix.edits) if first.fix and later.fix else first.fix
+    return first._replace(related=(*first.related, Related(later.span, "it is also used here")), fix=fix)
 
 
 def _variables(value: object) -> Iterable[Var]:

@@ -17,6 +17,7 @@ from tile_compiler.ir.dtypes import BOOL, INDEX_TYPES, INT32
 from tile_compiler.ir.expr import ZERO, Address, Const, Expr, Load, Var
 from tile_compiler.ir.statements import Let, Store
 from tile_compiler.limits import MAX_HOST_STEPS
+from tile_compiler.ops.scalar_types import converted
 from tile_compiler.source import Span
 
 MISSING = object()
@@ -135,8 +136,7 @@ def store(m: Machine, element: Load, value: object) -> None:
     if isinstance(value, Unknown):
         m.opaque(value, element)
     else:
-        converted = arith.cast(cast(Expr, value), element.buffer.dtype)
-        m.emit(Store(m.origin, element.buffer, element.indices, converted))
+        m.emit(Store(m.origin, element.buffer, element.indices, converted(cast(Expr, value), element.buffer.dtype)))
 
 
 def snapshot(m: Machine, name: str, value: Expr) -> object:

@@ -27,6 +27,7 @@ from tile_compiler.ir.dtypes import INDEX_TYPES, parse_dtype
 from tile_compiler.ir.expr import Binary, Call, Const, Expr, Load, Operator, constant
 from tile_compiler.ir.printer import show
 from tile_compiler.limits import MAX_INTEGER_BITS, MAX_ITEMS
+from tile_compiler.ops.scalar_types import integers_only, operate
 
 NAMES: dict[type, str] = {
     ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv", ast.Mod: "mod",
@@ -40,7 +41,6 @@ _ON_DEVICE: dict[str, Operator] = {
     "lshift": "shl", "rshift": "shr", "and": "bitand", "or": "bitor", "xor": "bitxor",
     "lt": "lt", "le": "le", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne",
 }  # fmt: skip
-_INTEGER_ONLY = ("lshift", "rshift", "and", "or", "xor")
 _CANNOT_GROW = frozenset({"add", "sub", "lt", "le", "gt", "ge", "eq", "ne", "and", "or", "xor"})
 _MAX_LANES = 256
 WIDE_FORMAT = re.compile(r"\d{4}|\*")
@@ -89,17 +89,15 @@ def _on_device(m: Machine, name: str, a: Expr, b: Expr) -> object:
             m.require((a, b))
             if name not in _ON_DEVICE or not (a.dtype.is_float or b.dtype.is_float):
                 return _on_host(m, name, number(a), number(b))
+        if name == "pow":
+            raise Mistake("dtype-mismatch", "Device values have no `**`. Use `T.pow`, or multiply.")
         if name not in _ON_DEVICE:
-            raise Refusal("`**` and `@` on device values are not understood")
+            raise Refusal("`@` on device values is not understood")
         if name == "truediv" and a.dtype.kind == b.dtype.kind == "int":
             message = (
                 f"`/` does not exist for the integers `{show(a)}` and `{show(b)}`. "
                 "Use `//`, or cast one side to a float type."
             )
-            raise Mistake("dtype-mismatch", message)
-        if name in _INTEGER_ONLY:
-            found = a if a.dtype.is_float else b
-            message = f"Bit operations need integers, but `{show(found)}` is {found.dtype}. Use `T.reinterpret` first."
             raise Mistake("dtype-mismatch", message)
     if "handle" in (a.dtype.kind, b.dtype.kind) or (1 != a.dtype.lanes != b.dtype.lanes != 1):
         raise Refusal(f"arithmetic on {a.dtype} and {b.dtype} is not understood")
@@ -107,7 +105,7 @@ def _on_device(m: Machine, name: str, a: Expr, b: Expr) -> object:
         raise PythonError("ZeroDivisionError", f"`{show(a)}` is divided by zero")
     if name == "lshift" and m.is_symbolic(b):
         m.require((b,))
-    result = arith.binary(_ON_DEVICE[name], *((b, a) if name in ("gt", "ge") else (a, b)))
+    result = operate(_ON_DEVICE[name], *((b, a) if name in ("gt", "ge") else (a, b)))
     check_size(result)
     if type(result) is Const and m.run and m.run.symbols:
         _rest_on_symbols(m, name, (a, b), bool(result.value))
@@ -178,6 +176,7 @@ def unary(m: Machine, name: str, value: object) -> object:
     if name == "pos":
         return operand
     if name == "invert":
+        integers_only("`~`", operand)
         return arith.negate(operand) if operand.dtype.kind == "bool" else Call("bitnot", (operand,), operand.dtype)
     if type(operand) is Const and operand.dtype.is_float:
         return Const(-operand.value, operand.dtype)

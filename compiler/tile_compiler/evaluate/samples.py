@@ -45,7 +45,7 @@ _NUMBERS = (
     (r"\bgroups?\b|^g$", Guess((1, 4, 8, 2, 16))),
     (r"\bexperts?\b", Guess((64, 256, 8, 128, 32))),
     (r"\b(pad|padding|offset|axis|seed)\b", Guess((0, 1))),
-    (r"\b(dilation|kernel)\b", Guess((1, 3))),
+    (r"\b(dilation|kernel)\b|^(kv )?stride( [dhw])?$", Guess((1, 3))),
     (r"\b(dim|dims)\b|^d[a-z]?$", Guess((128, 64, 512, 256, 32, 16), 64)),
     (r"\b(n?heads?)\b|^h(q|k|v|kv)?$", Guess((16, 64, 128, 32, 8, 4, 1), 1)),
     (r"\bbatch\b|^b$", Guess((2, 1, 4, 8), 1)),
@@ -125,7 +125,8 @@ def _tuple_length(name: str, annotation: str, text: str) -> int | None:
         return max(2, *(index + 1 if index >= 0 else -index for index in map(int, indices)))
     if re.match(r"(?:typing\.)?(?:[Tt]uple|[Ll]ist|Sequence)\b", annotation):
         return max(2, annotation.count(",") + 1)
-    return 2 if re.search(r"\b(shape|sizes)$", _words(name)) else None
+    iterated = re.search(rf"\b(?:len|enumerate)\({word}\)|^for .* in {word}:", text, re.M)
+    return 2 if iterated or re.search(r"\b(shape|sizes|strides|list)$", _words(name)) else None
 
 
 def _strided_rank(name: str, text: str) -> int | None:
@@ -154,7 +155,10 @@ def guess(name: str, annotation: str, text: str) -> Guess:
     if kind == "bool":
         return Guess((False, True))
     if kind not in ("int", "float"):
-        if "dtype" in kind or (_pattern(_DTYPE).search(words) and all(parse_dtype(str(c)) for c in compared)):
+        is_dtype = all(parse_dtype(str(c)) for c in compared) or re.search(
+            rf"Tensor[(\[].*\b{re.escape(name)}[)\]]", text
+        )
+        if "dtype" in kind or (_pattern(_DTYPE).search(words) and is_dtype):
             return _dtypes(words, kind, compared)
         if strings := tuple(value for value in compared if isinstance(value, str)):
             return Guess(strings)

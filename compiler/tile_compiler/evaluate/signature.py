@@ -3,17 +3,24 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from tile_compiler.findings import Mistake
-from tile_compiler.spelling import did_you_mean
+from tile_compiler.findings import Mistake, Repair
+from tile_compiler.spelling import is_slip, nearest
 
 _VARARGS, _VARKEYWORDS = 4, 8
+_OTHER_WORDS = {"axis": "dim", "trans_a": "transpose_A", "trans_b": "transpose_B"}
+"""What other libraries call TileLang's parameters."""
 
 
 class WrongCall(Mistake):
     """The arguments do not fit the parameters, whatever their values."""
 
-    def __init__(self, message: str, part: str | None = None) -> None:
-        super().__init__("bad-argument", message, part=part, any_size=True)
+    def __init__(self, message: str, part: object = None, repair: Repair | None = None) -> None:
+        super().__init__("bad-argument", message, part=part, any_size=True, repair=repair)
+
+
+def name_of(keyword: str | None) -> object:
+    """The key in `Origin.parts` of a keyword itself, without its value."""
+    return "keyword", keyword
 
 
 class Signature(NamedTuple):
@@ -48,16 +55,22 @@ class Signature(NamedTuple):
             elif self.double_star:
                 extra[name] = value
             else:
-                raise WrongCall(f"`{callee}` has no parameter `{name}`.{self._advice(name)}", name)
+                raise self._no_parameter(callee, name, {*bound, *keywords})
         if self.double_star:
             bound[self.double_star] = extra
         if not partial and (missing := [n for n in self.names if n not in bound and n not in self.defaults]):
             raise WrongCall(f"`{callee}` needs {_listed(missing)}.")
         return bound
 
-    def _advice(self, name: str) -> str:
+    def _no_parameter(self, callee: str, name: str, given: set[str]) -> WrongCall:
         known = self.names[self.positional_only :]
-        return did_you_mean(name, known) or (f" It takes {_listed(known)}." if known else "")
+        free = [other for other in known if other not in given]
+        message = f"`{callee}` has no parameter `{name}`."
+        meant = _OTHER_WORDS[name] if _OTHER_WORDS.get(name) in free else nearest(name, free)
+        if meant is None:
+            return WrongCall(message + f" It takes {_listed(known)}." * bool(known), name)
+        repair = Repair(f"Change to `{meant}`", meant, name_of(name), is_slip(name, meant))
+        return WrongCall(f"{message} Did you mean `{meant}`?", name, repair)
 
 
 def _listed(names: Sequence[str]) -> str:

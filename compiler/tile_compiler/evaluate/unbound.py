@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from tile_compiler.evaluate import taint as taints
 from tile_compiler.evaluate.data import buffers_in
 from tile_compiler.evaluate.machine import Machine
-from tile_compiler.evaluate.scopes import DeviceBlock, Scope
+from tile_compiler.evaluate.scopes import DeviceBlock, Lazy, Scope
 from tile_compiler.evaluate.values import Failed, Unknown
 from tile_compiler.findings import Edit, Fix, Mistake, Related, Repair
 from tile_compiler.ir import arith
@@ -45,7 +45,11 @@ def undefined(m: Machine, name: str) -> object:
     dynamic = re.compile(rf"^global\b.*\b{re.escape(name)}\b|\b(?:globals|locals|exec)\(")
     if _binds(module, name) or any(dynamic.search(line.text) for line in walk(module)):
         return m.run.stand_in(m, name, unknown)
-    known = [other for scope in scopes for other in scope.values]
+    # An import is a poor guess at a name that is not used as a module or called.
+    imported_too = re.search(rf"\b{re.escape(name)}[.(]", m.frame.line.text)
+    known = [
+        other for scope in scopes for other, held in scope.values.items() if imported_too or type(held) is not Lazy
+    ]
     close = nearest(name, known)
     repair = Repair(f"Change to `{close}`", close) if close else None
     message = f"`{name}` is not defined.{did_you_mean(name, known)}"

@@ -75,6 +75,8 @@ def _extreme(pick: Any) -> Builtin:
         try:
             keys = _keys(m, values, key, f"Python's `{name}`", f"Use `T.{name}`.")
         except Mistake as mistake:
+            # Other sizes might have let TileLang decide between two indices.
+            mistake.any_size = any(isinstance(value, Expr) and not value.pure for value in values)
             if m.site and len(m.site.args) == len(args) == 2 and not key and (prefix := m.dialect_prefix()):
                 m.parts[m.site.func] = m.frame.line.span(m.site.func)
                 mistake.repair = Repair(f"Use `{prefix}{name}`", prefix + name, m.site.func, safe=True)

@@ -1,0 +1,124 @@
+"""Kernels as libraries write them: called with run-time values, from classes, or only by tests."""
+
+import pytest
+
+from tests.evaluate.test_arguments import FACTORY, found, library, specialisations
+from tests.support import assert_marks, check, generated
+
+ROWS = """
+def normalise(rows, width, dtype):
+    @tilelang.jit(out_idx=[1])
+    def tuned(block_m, threads):
+        @T.prim_func
+        def main(x: T.Tensor((rows, width), dtype), y: T.Tensor((rows, width), dtype)):
+            with T.Kernel(T.ceildiv(rows, block_m), threads=threads) as bx:
+                tile = T.alloc_fragment((block_m, width), dtype)
+                T.copy(x[bx * block_m, 0], tile)
+                T.copy(tile, y[bx * block_m, 0])
+        return main
+    return tuned
+"""
+
+CHOICE = """
+@tilelang.jit
+def make(n, mode: str):
+    if mode == "sum":
+        @T.prim_func
+        def adding(x: T.Tensor((n,), "float32")):
+            with T.Kernel(1):
+                x[0] = 0
+        return adding
+    else:
+        @T.prim_func
+        def other(x: T.Tensor((n,), "float32")):
+            with T.Kernel(1):
+                x[0] = 1
+        return other
+"""
+
+
+def test_a_class_gives_what_its_initialiser_sets_and_not_its_placeholders():
+    host = """
+class Base:
+    dtype = None
+class Op(Base):
+    def __init__(self, width):
+        self.width, self.config = width, {"rows": 2}
+    def forward(self, x):
+        return normalise(x.shape[0], self.width, str(self.dtype))(self.config["rows"], 64)(x)
+"""
+    assert found("block_m", ROWS + host) == [("2", "call")]
+    assert found("dtype", ROWS + host) == [("T.float16", "sample")]
+
+
+def test_samples_start_from_the_values_in_the_file_and_follow_edits_to_them():
+    for threads in (256, 64):
+        assert found("threads", ROWS + f"CONFIGS = {{'threads': [{threads}, 32]}}") == [(str(threads), "sample")]
+
+
+def test_samples_shrink_until_a_tile_fits_in_registers():
+    (only,) = specialisations(ROWS + "normalise(unknown, 8192, 'float16')")
+    assert int(only.arguments["block_m"].value) * 8192 <= 128 * int(only.arguments["threads"].value)
+
+
+def test_samples_grow_until_a_product_fits_the_tensor_cores():
+    body = """
+        a, b = T.alloc_shared((groups, 64), "float16"), T.alloc_shared((64, 64), "float16")
+        c = T.alloc_fragment((groups, 64), "float32")
+        T.clear(a)
+        T.clear(b)
+        T.gemm(a, b, c, clear_accum=True)
+        T.copy(c, x[row * groups, 0])
+    """
+    assert generated(library(body, "n, groups"))
+
+
+def test_a_sample_satisfies_several_checks_at_once():
+    checks = "if n % 224:\n    raise ValueError\nif n % 96:\n    raise ValueError"
+    ((value, _),) = found("n", library("x[row, 0] = 0", "n", checks=checks))
+    assert int(value) % 672 == 0
+
+
+def test_a_function_argument_is_sampled_only_where_it_gives_a_value():
+    assert_marks(library("x[row, 0] = op(x[row, 1])", "n, op"))
+    assert not check(library("op(x[row, 0], x[row, 1])", "n, op")).kernels[0].understood
+
+
+def test_strides_are_sampled_to_the_rank_of_their_tensor():
+    text = library("x[row, 0] = 0", "n, x_strides")
+    assert_marks(text.replace('Tensor((n, 64), "float32")', 'StridedTensor((n, 64), x_strides, "float32")'))
+
+
+def test_a_symbol_is_one_unknown_number_and_not_all_of_them():
+    assert_marks(library("tile = T.alloc_shared((8,), 'float32')\nT.clear(tile)\nx[row, 0] = tile[row_]", "n, row_"))
+
+
+def test_the_kernel_that_the_arguments_select_is_marked():
+    assert [each.returned for each in specialisations(CHOICE + "make(8, 'sum')") if each.kernel] == [True, False]
+
+
+def test_pytest_gives_arguments_to_a_kernel_inside_a_test():
+    text = "import pytest\n" + FACTORY.replace("tilelang.jit(out_idx=[1])", "pytest.mark.parametrize('n', [8, 16])")
+    assert found("n", text) == [("8", "call"), ("16", "call")]
+
+
+@pytest.mark.parametrize(
+    "host",
+    [
+        "def wrapper(x, n=1000):\n    return scale(n)(x)",
+        "import pytest\ndef test_refusal():\n    with pytest.raises(AssertionError):\n        scale(1000)",
+    ],
+)
+def test_an_assertion_is_no_mistake_if_the_call_may_not_happen_or_is_meant_to_fail(host):
+    assert_marks(FACTORY.replace("    @T.prim_func", "    assert n % block == 0\n    @T.prim_func") + host)
+
+
+def test_a_list_changed_under_an_unknown_condition_is_not_taken_as_known():
+    host = "import other\nsizes = [8]\nif other.flag:\n    sizes.append(16)\nscale(sizes[-1])"
+    assert found("n", FACTORY + host) == [("1024", "symbolic")]
+
+
+def test_an_obstacle_in_another_file_is_placed_at_its_call():
+    modules = {"helpers.py": "import other\ndef load(x):\n    other.load(x)"}
+    (only,) = specialisations(library("load(x)", before="from helpers import load"), modules=modules)
+    assert only.obstacle.origin.span.path.endswith("kernel.py") and "helpers.py:3" in str(only.obstacle)
