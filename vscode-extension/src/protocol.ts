@@ -48,6 +48,7 @@ export interface RunResult {
   summary: string;
   rows: [label: string, value: string][];
   milliseconds: number | null;
+  report?: { checks: { status: "passed" | "failed" | "not checked" }[] };
 }
 
 export const statusNotification = new NotificationType<FileStatus>("tile-lint/status");

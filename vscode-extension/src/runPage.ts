@@ -29,6 +29,12 @@ function table(current: RunResult, previous: RunResult | undefined): string {
   return `<table>${heading}<tbody>${rows.join("")}</tbody></table>`;
 }
 
+/** Only a result that was compared with something is shown as passed. */
+function verdict({ ok, report }: RunResult): string {
+  const compared = report?.checks.some((check) => check.status === "passed");
+  return !ok ? "failed" : compared ? "passed" : "unchecked";
+}
+
 export function runPage(current: RunResult, previous: RunResult | undefined, style: string, origin: string): string {
   return `<!DOCTYPE html>
 <html lang="en">
@@ -38,8 +44,7 @@ export function runPage(current: RunResult, previous: RunResult | undefined, sty
 <link rel="stylesheet" href="${escape(style)}">
 </head>
 <body>
-<h1>${escape(current.kernel)}</h1>
-<p class="summary ${current.ok ? "ok" : "failed"}">${escape(current.summary)}</p>
+<p class="summary ${verdict(current)}">${escape(current.summary)}</p>
 ${comparison(current, previous)}
 ${table(current, previous)}
 </body>

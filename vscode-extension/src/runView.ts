@@ -12,7 +12,9 @@ export class RunView {
 
   show(uri: string, result: RunResult): void {
     const key = `${uri} ${result.kernel}`;
-    const { webview } = this.reveal();
+    const panel = this.reveal();
+    const { webview } = panel;
+    panel.title = `Run: ${result.kernel}`;
     const style = webview.asWebviewUri(vscode.Uri.joinPath(this.media, "run.css")).toString();
     webview.html = runPage(result, this.previous.get(key), style, webview.cspSource);
     // A run that never started is no baseline for the next.

@@ -120,7 +120,8 @@ async function sidePane(editor: Editor): Promise<void> {
   await editor.pane.locator(marks).first().waitFor({ state: "attached" });
   await until(editor.source.locator(marks), () => editor.line("1234", editor.pane).click({ position: { x: 5, y: 8 } }));
 
-  await editor.hover("T.copy(A[", 3, /TMA/);
+  await editor.goTo("T.copy(A[");
+  await editor.line("tma_load", editor.pane).waitFor();
   await editor.shoot("side-pane");
 
   await editor.goTo("T.gemm");
@@ -132,7 +133,7 @@ async function sidePane(editor: Editor): Promise<void> {
 
 async function mistakeWithItsMessage(editor: Editor): Promise<void> {
   await editor.retype("T.copy(total, C", "T.copy(total, C[by * tile, bx * tile, 0])");
-  await editor.hover("T.copy(total, C", 14, /rank-mismatch/);
+  await editor.hover("T.copy(total, C", 14, /3 indices[^]*rank-mismatch/);
   await editor.shoot("mistake");
   await editor.retype("T.copy(total, C", "T.copy(total, C[by * tile, bx * tile])");
   await editor.source.locator(".squiggly-error").first().waitFor({ state: "detached" });
@@ -143,7 +144,7 @@ async function trust(editor: Editor): Promise<void> {
   await editor.command("Workspaces: Manage Workspace Trust");
   await page.locator(".workspace-trust-editor .monaco-button", { hasText: /^Trust/ }).first().click();
   await page.locator(".workspace-trust-editor", { hasText: "You trust this folder" }).waitFor();
-  await page.locator(".tab", { hasText: "Workspace Trust" }).click({ button: "middle" });
+  await page.locator(".monaco-modal-editor-block .codicon-close:visible").first().click();
   await editor.lens("Run on device").waitFor();
 }
 
@@ -151,7 +152,7 @@ async function runTwice(editor: Editor): Promise<void> {
   const view = editor.page.frameLocator("iframe.webview").frameLocator("#active-frame");
   await editor.goTo("T.gemm");
   await editor.lens("Run on device").click();
-  await view.locator(".summary.ok", { hasText: /interpreter/i }).waitFor();
+  await view.locator(".summary.unchecked", { hasText: /interpreter/i }).waitFor();
   await editor.retype("def matmul", "def matmul(M=256, N=256, K=128, tile=128, depth=32):");
   await editor.line("grid 2x2").waitFor();
   await editor.lens("Run on device").click();
@@ -174,6 +175,8 @@ async function session(editor: Editor): Promise<void> {
   await editor.hover("T.gemm", 0, /CUDA for sm_90a[^]*wgmma/);
 
   await trust(editor);
+  await editor.hover("T.gemm", 3, /wgmma/);
+  await editor.shoot("hover");
   await mistakeWithItsMessage(editor);
   await sidePane(editor);
   await editor.theme("light");

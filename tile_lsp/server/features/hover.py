@@ -20,6 +20,7 @@ async def hover(ls: Server, params: types.HoverParams) -> types.Hover | None:
         if ls.open_document(uri) is document:
             break
     entry = Api(document.text).entry_at(document.line(line), column)
-    about_name = paragraphs(fenced(entry.signature, "python"), prose(entry.help.text)) if entry else None
+    # The help comes first, or the signature would read as more of the generated code.
+    about_name = paragraphs(prose(entry.help.text), fenced(entry.signature, "python")) if entry else None
     text = sections(answer[1] if answer else None, about_name)
     return types.Hover(contents=types.MarkupContent(kind=types.MarkupKind.Markdown, value=text)) if text else None
