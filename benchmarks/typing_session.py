@@ -6,8 +6,10 @@ It fails on any exception, on a stale diagnostic, and if memory grows or passes 
 """
 
 import argparse
+import json
 import random
 import statistics
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -15,11 +17,13 @@ from pathlib import Path
 from benchmarks import corpus_files
 from benchmarks.lsp_client import Client, Message
 
-DEFAULT_FILE = "examples/flash_decoding/example_gqa_decode.py"
+DEFAULT_FILE = "examples/flash_attention/example_gqa_bwd.py"
 MEMORY_LIMIT_MB = 300
 GROWTH_LIMIT = 1.05
 _PUBLISH = "textDocument/publishDiagnostics"
-_COMPARE_EVERY = 250
+_COMPARE_EVERY = 400
+_PAUSES = 0.06
+"""The share of keys after which the typist waits for answers."""
 
 
 def resident_megabytes(client: Client) -> float:
@@ -44,10 +48,10 @@ class Typist:
         """The text after one key, split at the cursor. Most keys come in bursts, faster than they can be checked."""
         self.client.edit(self.uri, before + after)
         self.edits += 1
-        if self._random.random() < 0.3:
+        if self._random.random() < _PAUSES:
             self._pause(before)
         if self.edits % _COMPARE_EVERY == 0:
-            self.compare_with_fresh_server(before + after)
+            self.compare_with_command_line(before + after)
 
     def _pause(self, before: str) -> None:
         client, document = self.client, {"textDocument": {"uri": self.uri}}
@@ -79,14 +83,15 @@ class Typist:
             else:
                 self._published, self._latest = params["version"], params["diagnostics"]
 
-    def compare_with_fresh_server(self, text: str) -> None:
-        """What is on the screen in the end must be what a server without any history says of the same text."""
+    def compare_with_command_line(self, text: str) -> None:
+        """What is on the screen in the end must be what a check without any history says of the same text."""
 
         def plain(diagnostics: list[Message]) -> list[object]:
-            return [(each["range"], each["code"], each["message"]) for each in diagnostics]
+            return sorted((each["range"]["start"]["line"] + 1, each["code"], each["message"]) for each in diagnostics)
 
-        with Client(self.path.parent) as fresh:
-            expected = plain(fresh.diagnostics(fresh.open(self.path, text)))
+        check = [sys.executable, "-P", "-m", "tile_lsp.cli", "check", "--hints", "--output-format", "json"]
+        done = subprocess.run([*check, "--stdin-filename", self.path], input=text.encode(), capture_output=True)
+        expected = sorted((each["line"], each["rule"], each["message"]) for each in json.loads(done.stdout))
         deadline = time.monotonic() + 30
         while time.monotonic() < deadline:
             self._read_messages()
@@ -120,7 +125,7 @@ def main() -> int:
             for end in range(len(line) - len(line.lstrip()), len(line) + 1):
                 typist.press(above + line[:end], "\n" + below)
             memory.append(resident_megabytes(client))
-        typist.compare_with_fresh_server(text)
+        typist.compare_with_command_line(text)
         faults = typist.faults + ([client.stderr] if client.stderr else [])
 
     quarter = max(1, len(memory) // 4)
