@@ -98,6 +98,8 @@ def _sweeps(specialisations: Sequence[Specialisation]) -> dict[int, list[int]]:
 
 
 def _with_trigger(found: Finding, number: int, specialisations: Sequence[Specialisation]) -> Finding:
+    # The kernel may work with the other arguments, and a fix could change what it does there.
+    found = found._replace(fix=found.fix and found.fix._replace(safe=False))
     own = specialisations[number]
     differing = {
         name: given

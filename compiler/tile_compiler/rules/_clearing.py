@@ -1,6 +1,6 @@
 """Accumulators, and where to clear one."""
 
-from tile_compiler.analysis.sites import Site, survey
+from tile_compiler.analysis.sites import Site, inactive_uses, survey
 from tile_compiler.facts import Facts
 from tile_compiler.findings import Edit, Fix
 from tile_compiler.ir.buffers import Scope
@@ -10,7 +10,7 @@ from tile_compiler.ops.atomic import Atomic, AtomicTile
 from tile_compiler.ops.gemm import Gemm
 from tile_compiler.ops.reduce import Reduce
 from tile_compiler.ops.reducer import DeclareReducer
-from tile_compiler.rules._text import dialect_prefix, statements_around
+from tile_compiler.rules._text import dialect_prefix, statements_around, switched_off
 from tile_compiler.source import Span
 
 _MAX_TERM = 50
@@ -60,6 +60,9 @@ def clear_before(facts: Facts, read: Site) -> Fix | None:
     if any(
         isinstance(stmt, DeclareReducer) and stmt.buffer is buffer and not stmt.replication for stmt in found.contexts
     ):
+        return None
+    # Other arguments may load a starting value there, which a clear would wipe out.
+    if switched_off(inactive_uses(facts, buffer), before=read.stmt.origin):
         return None
     sites, declared = found.by_storage[buffer], found.contexts[found.allocations[buffer]].parents
     anchor: Stmt = read.stmt

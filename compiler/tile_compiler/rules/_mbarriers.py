@@ -14,6 +14,7 @@ from tile_compiler.ops.mbarrier import InitBarriers, MBarrier
 
 _ARRIVALS = ("mbarrier_arrive", "mbarrier_arrive_expect_tx")
 _NO_ARRIVAL = ("mbarrier_wait_parity", "mbarrier_expect_tx")
+_WAITS_EXAMINED = 4
 
 
 def starved_barriers(facts: Facts) -> Iterator[Finding]:
@@ -29,7 +30,8 @@ def starved_barriers(facts: Facts) -> Iterator[Finding]:
         threads = Threads(context.launch)
         uses = [site for site in found.by_storage[stmt.buffer] if site.stmt is not stmt]
         if threads.count and all(map(_is_counted, uses)) and "cluster_dims" not in context.launch.options:
-            reports = (_starved(facts, stmt, threads, wait, uses) for wait in uses)
+            waits = [use for use in uses if getattr(use.stmt, "action", None) == "mbarrier_wait_parity"]
+            reports = (_starved(facts, stmt, threads, wait, uses) for wait in waits[:_WAITS_EXAMINED])
             yield from [report for report in reports if report][:1]
 
 
@@ -45,7 +47,7 @@ def _trips(site: Site) -> list[Expr]:
 
 
 def _starved(facts: Facts, init: InitBarriers, threads: Threads, wait: Site, uses: list[Site]) -> Finding | None:
-    if not isinstance(wait.stmt, MBarrier) or wait.stmt.action != "mbarrier_wait_parity" or wait.stmt.value is None:
+    if not isinstance(wait.stmt, MBarrier) or wait.stmt.value is None:
         return None
     arrivals = [use for use in uses if isinstance(use.stmt, MBarrier) and use.stmt.action in _ARRIVALS]
     # An arrival in other loops than the wait's may come several times for each of its turns.

@@ -21,6 +21,8 @@ from tile_compiler.ops.fill import Fill
 from tile_compiler.rules._text import show_element, show_point
 
 STEPS_PER_KERNEL = 160
+_NEIGHBOURS = 12
+"""A write is compared with this many accesses to its buffer on either side, which keeps the search linear."""
 
 
 class Race(NamedTuple):
@@ -56,7 +58,12 @@ class Search(NamedTuple):
             if site.exact and not self.private(site.buffer):
                 by_storage.setdefault(site.buffer.storage, []).append(site)
         for group in by_storage.values():
-            found = (race for write in group if write.mode == "write" for race in self._against(write, group))
+            found = (
+                race
+                for number, write in enumerate(group)
+                if write.mode == "write"
+                for race in self._against(write, group[max(0, number - _NEIGHBOURS) : number + _NEIGHBOURS + 1])
+            )
             if race := next(found, None):
                 yield race
 
@@ -95,7 +102,9 @@ def predicted_layout(facts: Facts, loop: Parallel) -> Layout | None:
     for inference in facts.of(inferences):
         for spread in inference.problem.spreads:
             if spread.stmt is loop:
-                return certain_layout(inference, spread)
+                # A free choice for part of the block is not predicted well enough to call a kernel wrong.
+                trusted = spread.threads == inference.problem.block or spread in inference.solution.fixed
+                return certain_layout(inference, spread) if trusted else None
     return None
 
 

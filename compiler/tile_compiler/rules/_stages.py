@@ -18,6 +18,9 @@ from tile_compiler.ops.fill import Fill
 from tile_compiler.ops.gemm import Gemm
 from tile_compiler.ops.im2col import Im2Col
 
+_MAX_STEPS = 100
+"""Statements are compared in pairs, so a longer loop is left alone."""
+
 
 class Body:
     """A loop's statements, each with all that is inside it: TileLang schedules them as wholes."""
@@ -55,6 +58,8 @@ def _only_loads(stmt: Stmt) -> bool:
 
 
 def staging_hazards(facts: Facts, loop: For) -> Iterator[Finding]:
+    if len(loop.body) > _MAX_STEPS:
+        return
     if loop.options.get("order"):
         yield from _schedule_hazards(Body(facts, loop))
         return

@@ -1,6 +1,7 @@
 """Results of asynchronous operations that are read before their wait."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import NamedTuple
 
 from tile_compiler.analysis.collisions import may_overlap, must_overlap
@@ -39,6 +40,7 @@ _COMPLETIONS = {
 def missing_waits(facts: Facts) -> Iterator[Finding]:
     found = facts.of(survey)
     explained: set[Stmt] = set()
+    waits = cache(lambda completion: [stmt for stmt in found.contexts if _may_wait(stmt, completion)])
     for write in found.sites:
         op = write.stmt
         completion = _COMPLETIONS.get(op.name) if write.mode == "write" and isinstance(op, Op) else None
@@ -48,7 +50,7 @@ def missing_waits(facts: Facts) -> Iterator[Finding]:
         if not isinstance(op, Gemm) and any(map(_is_pipeline, write.context.parents)):
             continue
         read = _first_read(facts, write)
-        if read and read.stmt not in explained and (report := _unawaited(facts, op, write, read)):
+        if read and read.stmt not in explained and (report := _unawaited(facts, op, write, read, waits(completion))):
             explained.add(read.stmt)
             yield report
 
@@ -79,9 +81,9 @@ def _may_wait(stmt: Stmt, completion: Completion) -> bool:
     return isinstance(stmt, Opaque | Evaluate) or _is_pipeline(stmt)
 
 
-def _unawaited(facts: Facts, op: Op, write: Site, read: Site) -> Finding | None:
+def _unawaited(facts: Facts, op: Op, write: Site, read: Site, waits: list[Stmt]) -> Finding | None:
     found, completion = facts.of(survey), _COMPLETIONS[op.name]
-    waits = [stmt for stmt in found.contexts if stmt not in write.context.parents and _may_wait(stmt, completion)]
+    waits = [stmt for stmt in waits if stmt not in write.context.parents]
     if isinstance(op, Copy) and op.barrier and not op.is_remote and _never_awaited(facts, op.barrier.buffer):
         waits = [stmt for stmt in waits if not isinstance(stmt, MBarrier)]
     between = [stmt for stmt in waits if write.position < found.positions[stmt] < read.position]

@@ -39,6 +39,7 @@ def double(x):
 """
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from tile_compiler.analysis.cells import unfold
@@ -63,6 +64,7 @@ Slab = dict[int, range]
 """Indices along some axes, and everything along the rest."""
 
 _STEPS_PER_KERNEL = 120
+_SUSPECTS_PER_OUTPUT = 24
 
 
 class Write(NamedTuple):
@@ -94,7 +96,7 @@ def check(facts: Facts) -> Iterator[Finding]:
         stores = [Write(site, tuple(unfold(facts, start) for start in site.region.starts)) for site in writes]
         if any(start.hi < 0 for store in stores for start in store.starts):
             continue
-        for slab in () if misnamed(facts) else _suspects(target, stores):
+        for slab in () if misnamed(facts) else islice(_suspects(target, stores), _SUSPECTS_PER_OUTPUT):
             if all(_misses(facts, store, slab, budget) for store in stores):
                 report = _report(facts, target, stores, slab)
                 if report.span not in blamed:

@@ -42,27 +42,27 @@ def gram(x: T.Tensor((64, 256), "float16"), out: T.Tensor((64, 64), "float32")):
 """
 
 from collections.abc import Iterator
+from itertools import permutations
 
 from tile_compiler.analysis.cells import unfold
 from tile_compiler.analysis.collisions import may_overlap
 from tile_compiler.analysis.dependence import dependence
 from tile_compiler.analysis.liveness import overwrites
-from tile_compiler.analysis.proofs import context_of, decidable, evidence, find, known_conditions
-from tile_compiler.analysis.sites import LoopKind, Site, core_of, exclusive, inactive_uses, may_write, survey
-from tile_compiler.analysis.solver import Box, bounds, narrowed
+from tile_compiler.analysis.proofs import context_of, evidence, find
+from tile_compiler.analysis.sites import Site, core_of, exclusive, inactive_uses, may_write, survey
 from tile_compiler.analysis.strides import injective
 from tile_compiler.facts import Facts
 from tile_compiler.findings import Finding, finding
-from tile_compiler.ir.arith import all_of, any_of, binary, counter, negate
+from tile_compiler.ir.arith import all_of, binary, negate
 from tile_compiler.ir.buffers import Buffer, Scope
-from tile_compiler.ir.expr import FALSE, TRUE, Expr, Var
+from tile_compiler.ir.expr import FALSE, TRUE, Var
 from tile_compiler.ir.printer import show_region
-from tile_compiler.ir.statements import Assume, Evaluate, If, Store
+from tile_compiler.ir.statements import Assume, Evaluate
+from tile_compiler.ops.ascend.annotation import PinAddress
 from tile_compiler.ops.atomic import Atomic, AtomicTile
-from tile_compiler.ops.copy import Copy
 from tile_compiler.ops.gemm import Gemm
-from tile_compiler.ops.reduce import Reduce
 from tile_compiler.rules._clearing import adds, clear_before
+from tile_compiler.rules._partial_writes import element_that_matters, misses, offsets_of
 from tile_compiler.rules._text import misnamed, show_element, show_point, switched_off
 
 SEVERITY = "error"
@@ -74,16 +74,29 @@ _READS_EXAMINED = 8
 
 def check(facts: Facts) -> Iterator[Finding]:
     found = facts.of(survey)
+    overlaid = _overlaid(facts) if facts.kernel.target.family.startswith("ascend") else ()
     for storage, sites in found.by_storage.items():
-        if storage.scope in _STARTS_DEFINED or storage not in found.allocations:
+        if storage.scope in _STARTS_DEFINED or storage not in found.allocations or storage in overlaid:
             continue
-        reports = []
-        for site in _early_reads(sites):
-            if report := _examine(facts, site, sites):
+        reports, reads = [], _early_reads(sites)
+        writes = [site for site in sites if reads and may_write(site)]
+        for site in reads:
+            if report := _examine(facts, site, writes):
                 reports.append(report)
                 if not report.sampled:
                     break
         yield from sorted(reports, key=lambda report: bool(report.sampled))[:1]
+
+
+def _overlaid(facts: Facts) -> set[Buffer]:
+    """The buffers that are given addresses in common, so that a write to one may be meant for another."""
+    pins = [stmt for stmt in facts.of(survey).contexts if isinstance(stmt, PinAddress)]
+    return {
+        each.buffer.storage
+        for a, b in permutations(pins, 2)
+        if a.buffer.scope is b.buffer.scope and a.address <= b.address < a.address + (a.buffer.bytes or 1)
+        for each in (a, b)
+    }
 
 
 def _early_reads(sites: list[Site]) -> list[Site]:
@@ -99,22 +112,25 @@ def _early_reads(sites: list[Site]) -> list[Site]:
     return reads[:_READS_EXAMINED]
 
 
-def _examine(facts: Facts, read: Site, sites: list[Site]) -> Finding | None:
+def _examine(facts: Facts, read: Site, writes: list[Site]) -> Finding | None:
     found = facts.of(survey)
     if read.mode == "read" and may_write(read):
         return None
-    writes = [site for site in sites if may_write(site)]
     relevant = [write for write in writes if may_overlap(write.region, read.region)]
     if any(_alongside(facts, write, read) for write in relevant):
         return None
     before = [write for write in writes if write.position < read.position]
     earlier = [w for w in relevant if w.position < read.position and not exclusive(found, w.stmt, read.stmt)]
-    element, needed = _element_that_matters(facts, read) if earlier else (read.region.starts, TRUE)
-    missed = [needed, *(_misses(facts, write, read, element) for write in earlier if needed is not FALSE)]
+    element, needed = element_that_matters(facts, read) if earlier else (read.region.starts, TRUE)
+    missed = [needed]
+    for write in earlier:
+        missed.append(FALSE if missed[-1] is FALSE else misses(facts, write, read, element))
+    if missed[-1] is FALSE:
+        return None
     starters = [write for write in relevant if not _always_reads_first(facts, write)]
     first = [binary("eq", var, 0) for var in _carrying(read, starters)]
     reads = negate(read.stmt.clear) if isinstance(read.stmt, Gemm) and read.part == "C" else TRUE
-    point = find(facts, context_of(read), all_of([*missed, *first, reads]), free=_within(element, read))
+    point = find(facts, context_of(read), all_of([*missed, *first, reads]), free=offsets_of(element, read))
     if point is None or misnamed(facts, found.positions[found.allocations[read.buffer.storage]], read.position):
         return None
 
@@ -171,39 +187,6 @@ def _always_reads_first(facts: Facts, write: Site) -> bool:
     )
 
 
-def _within(element: tuple[Expr, ...], read: Site) -> frozenset[Var]:
-    return frozenset().union(*((at - start).vars for at, start in zip(element, read.region.starts, strict=True)))
-
-
-def _element_that_matters(facts: Facts, read: Site) -> tuple[tuple[Expr, ...], Expr]:
-    """Any element of the region, and when its value counts."""
-    offsets = [counter("within", max(1, extent.lo)) for extent in read.region.shape]
-    return read.region.element(offsets), _matters(facts, read, offsets)
-
-
-def _matters(facts: Facts, read: Site, offsets: list[Var]) -> Expr:
-    """Part of a tile is often left undefined and masked later, but not where it is added into, reduced or stored."""
-    stmt = read.stmt
-    if adds(facts, read):
-        return TRUE
-    if isinstance(stmt, Reduce) and read.part == "buffer":
-        across = (offset for axis, offset in zip(read.region.axes, offsets, strict=True) if axis != stmt.dim)
-        return all_of(binary("eq", offset, 0) for offset in across)
-    if isinstance(stmt, Copy) and read.part == "src" and stmt.dst.buffer.scope is not Scope.GLOBAL:
-        # A reduction takes a shared buffer through a fragment of its own.
-        following = (site for site in facts.of(survey).by_storage[stmt.dst.buffer.storage] if site.stmt is not stmt)
-        use = next((site for site in following if site.stmt.origin is stmt.origin and site.region == stmt.dst), None)
-        return _matters(facts, use, offsets) if use and isinstance(use.stmt, Reduce) else FALSE
-    if isinstance(stmt, Copy) and read.part == "src":
-        tensor, target = stmt.dst.buffer, stmt.dst.element(offsets)
-    elif isinstance(stmt, Store) and stmt.buffer.scope is Scope.GLOBAL:
-        tensor, target = stmt.buffer, stmt.indices
-    else:
-        return FALSE
-    inside = (binary("lt", at, size) for at, size in zip(target, tensor.shape, strict=True))
-    return all_of([*inside, *(binary("le", 0, at) for at in target)])
-
-
 def _alongside(facts: Facts, write: Site, read: Site) -> bool:
     """The write may be made by other threads, cores or blocks, which are elsewhere in the text."""
     if write.stmt is read.stmt:
@@ -242,27 +225,3 @@ def _carrying(read: Site, writes: list[Site]) -> Iterator[Var]:
             own = all(write.region == read.region for write in inside) and not read.region.axes
             if not (own and injective(read.region.starts, {loop.var}, others)):
                 yield loop.var
-
-
-def _misses(facts: Facts, write: Site, read: Site, element: tuple[Expr, ...]) -> Expr:
-    """When this earlier write is skipped, or leaves out the element."""
-    if not write.exact or write.buffer is not read.buffer or any(at.hi < 0 for at in (*write.region.starts, *element)):
-        return FALSE
-    kinds: tuple[LoopKind, ...] = (
-        ("block", "serial", "thread") if read.buffer.scope is Scope.LOCAL else ("block", "serial")
-    )
-    common = read.context.variables(*kinds) & write.context.variables(*kinds)
-    if facts.kernel.target.family == "other":
-        common -= read.context.variables("block")  # On a CPU the blocks run in order, and share their buffers.
-    reasons = []
-    for guard in write.context.guards:
-        condition = unfold(facts, guard.condition)
-        if isinstance(guard.stmt, If) and condition.vars <= common and decidable(facts, condition):
-            reasons.append(negate(condition))
-    box: Box = {}
-    narrowed(known_conditions(facts, write.context), box)
-    for start, extent, at in zip(write.region.starts, write.region.extents, element, strict=True):
-        if decidable(facts, at := unfold(facts, at), _within(element, read)):
-            first, last = bounds(unfold(facts, start), box)
-            reasons += [binary("lt", at, first), binary("le", last + extent.hi, at)]
-    return any_of(reasons)
