@@ -25,6 +25,7 @@ using std::isfinite; using std::isinf; using std::isnan;
 #define __device__
 #define __forceinline__ inline
 #define __launch_bounds__(...)
+#define __builtin_assume(holds) if (!(holds)) abort()
 struct { unsigned x, y, z; } threadIdx, blockIdx;
 template <typename T> T min(T a, T b) { return a < b ? a : b; }
 template <typename T> T max(T a, T b) { return a > b ? a : b; }

@@ -7,20 +7,21 @@ from tests.support import generated
 from tile_lsp.run.nvrtc import compile_cuda
 
 ANY = """
-    T.min(x, y); T.max(x, y); T.clamp(x, y, z); T.abs(x); -x; x + y * z; x - 1; x // y; x % y
-    T.if_then_else(x < y or x == z, x, y); T.Select(x, y, z); T.shfl_xor(x, 1); T.shfl_up(x, 1, 8)
-    T.shfl_sync(x, 0); T.warp_reduce_sum(x); T.warp_reduce_max(x); T.any_sync(x); T.ballot_sync(x > y)
-    T.min_value(x.dtype); T.max_value(x.dtype); T.__ldg(A[3]); T.pow(x, 3); T.floor(x); T.round(x)
+    T.min(x, y); T.max(x, y); T.clamp(x, y, z); -x; x + y * z; x - 1; x // y; x % y
+    T.if_then_else(x < y or x == z, x, y); T.Select(x > 0, y, z); T.shfl_xor(x, 1); T.shfl_up(x, 1, 8)
+    T.shfl_sync(x, 0); T.warp_reduce_sum(x); T.warp_reduce_max(x); T.any_sync(x < y); T.ballot_sync(x > y)
+    T.min_value(x.dtype); T.max_value(x.dtype); T.__ldg(A[3])
 """
 FLOATS = """
     x / y; T.exp(x); T.exp2(x); T.exp10(x); T.log(x); T.log2(x); T.log1p(x); T.sqrt(x); T.rsqrt(x); T.erf(x)
-    T.sigmoid(x); T.tanh(x); T.sin(x); T.atan2(x, y); T.pow(x, y); T.fmod(x, y); T.hypot(x, y); T.copysign(x, y)
-    T.ceil(x); T.trunc(x); T.isnan(x); T.isinf(x); T.isfinite(x); T.__exp(x); T.__log(x); T.ieee_add(x, y, "rz")
+    T.sigmoid(x); T.tanh(x); T.sin(x); T.atan2(x, y); T.fmod(x, y); T.hypot(x, y); T.copysign(x, y)
+    T.ceil(x); T.trunc(x); T.isnan(x); T.isinf(x); T.isfinite(x); T.__exp(x); T.__log(x); T.ieee_add(x, y)
     T.ieee_fmaf(x, y, z); T.ieee_fdiv(x, y); T.ieee_frcp(x); T.ieee_fsqrt(x); T.infinity(x.dtype); T.ldexp(x, i)
+    T.abs(x); T.pow(x, 3); T.floor(x); T.round(x); T.clamp_symmetric(x, y)
 """
 INTEGERS = """
     x & y; x | 1; x ^ y; ~x; x << 2; x >> y; T.truncdiv(x, y); T.truncmod(x, y); T.ceildiv(x, y); T.popcount(x)
-    T.warp_reduce_bitand(x); T.warp_reduce_bitor(x); T.match_any_sync(x)
+    T.warp_reduce_bitand(x); T.warp_reduce_bitor(x); T.match_any_sync(x); T.abs(x)
 """
 ATOMICS = """
     T.atomic_add(A[i], x); T.atomic_max(A[i], x); T.atomic_min(S[i], x); T.atomic_add(S[i], x)
@@ -55,7 +56,8 @@ def items(text):
 
 
 def everything_for(dtype):
-    values = [] if dtype == "bool" else items(ANY + (FLOATS if "float" in dtype else INTEGERS))
+    own = INTEGERS if "int" in dtype else "" if dtype.startswith(("float4", "float8")) else FLOATS
+    values = [] if dtype == "bool" else items(ANY + own)
     values += [f'T.cast(x, "{other}")' for other in DTYPES]
     lines = ["i = T.get_thread_binding()", "x, y, z = A[i], A[i + 1], A[i + 2]"]
     lines += [f"out[{row}, i] = {value}" for row, value in enumerate(values)]

@@ -72,6 +72,15 @@ BODIES = {
         T.copy(A, F)
         T.atomic_add(B, F)
     """,
+    "a pipeline that fetches from either of two places": """
+        S = T.alloc_shared((128,), "float32")
+        for k in T.Pipelined(4, num_stages=3):
+            if k % 2 == 0:
+                T.copy(A[k, :], S)
+            else:
+                T.copy(A[4 - k, :], S)
+            B[k, tx] = S[127 - tx]
+    """,
     "copies that a vector loop starts": """
         S = T.alloc_shared((512,), "float32")
         for v in T.vectorized(4):

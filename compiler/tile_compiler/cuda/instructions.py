@@ -63,10 +63,22 @@ class LoadMatrix(Instruction):
 
 
 @dataclass(eq=False, repr=False)
+class StoreMatrix(Instruction):
+    """`stmatrix`, from sm_90 on: the inverse of `LoadMatrix`, from registers to the row that each lane names."""
+
+    source: Region
+    destination: Region
+    transposed: bool = False
+
+    def operands(self) -> tuple[Access, ...]:
+        return Access(self.source, "read"), Access(self.destination, "write")
+
+
+@dataclass(eq=False, repr=False)
 class Mma(Instruction):
     """`mma.sync.m16n8kK.row.col`: a warp adds a 16xK by Kx8 product to `c`. Float32 operands are cut to tf32.
 
-    With `g = lane // 4`, `t = lane % 4` and `p` elements to a register (one for float64), element `e` is
+    With `g = lane // 4`, `t = lane % 4` and `p` elements to a register, element `e` is
         a: row `g + 8 * (e // p % 2)`,  depth `4 * p * (e // (2 * p)) + p * t + e % p`
         b: column `g`,                  depth `4 * p * (e // p) + p * t + e % p`
         c: row `g + 8 * (e // 2)`,      column `2 * t + e % 2`

@@ -1,10 +1,11 @@
 """Which statements of a `T.Pipelined` loop can run iterations ahead of the rest."""
 
+import operator
 from typing import NamedTuple
 
 from tile_compiler.analysis.dependence import dependence
 from tile_compiler.analysis.liveness import overwrites
-from tile_compiler.analysis.sites import Survey, survey
+from tile_compiler.analysis.sites import Site, Survey, survey
 from tile_compiler.cuda.effects import has_effect
 from tile_compiler.facts import Facts
 from tile_compiler.ir.arith import loads
@@ -76,6 +77,7 @@ class _Planner:
         *front, last = loop.body or (loop,)
         if isinstance(last, If) and not last.otherwise and loop.stages > 1 and all(isinstance(s, Let) for s in front):
             lets, condition, body = tuple(front), last.condition, last.then
+        body = tuple(part for stmt in body for part in self._by_tile(stmt))
         needed, producers = [], {}
         for stmt in (*lets, *body):
             if isinstance(stmt, Let):
@@ -96,7 +98,30 @@ class _Planner:
         outlives = any(site.mode == "read" for stmt in producers for site in outside[stmt])
         return Pipeline(loop, lets, condition, body, producers, tuple(needed), outlives) if producers else None
 
+    def _by_tile(self, stmt: Stmt) -> Block:
+        """A branch whose sides fetch the same tiles from different places becomes one branch for each tile."""
+        if not isinstance(stmt, If) or len(stmt.then) != len(stmt.otherwise):
+            return (stmt,)
+        pairs = zip(stmt.then, stmt.otherwise, strict=True)
+        parts = tuple(If(stmt.origin, stmt.condition, (then,), (otherwise,)) for then, otherwise in pairs)
+        return parts if all(map(self._fills, parts)) else (stmt,)
+
     def _fills(self, stmt: Stmt) -> Buffer | None:
+        """The storage that a statement fetches before anything else in the loop touches it."""
+        sides: Block = (stmt,)
+        match stmt:
+            case If(then=(then,), otherwise=(otherwise,)):
+                if not (self._foreseeable(stmt.condition) and self.facts.of(dependence).uniform(stmt.condition)):
+                    return None
+                sides = then, otherwise
+        writes = [write for side in sides if (write := self._fetched(side))]
+        if len(writes) < len(sides):
+            return None
+        storage = writes[0].buffer.storage
+        uses = [site for site in self.survey.by_storage[storage] if self._holds(site.stmt)]
+        return storage if len(uses) > len(writes) and all(map(operator.is_, uses, writes)) else None
+
+    def _fetched(self, stmt: Stmt) -> Site | None:
         if not (isinstance(stmt, Im2Col | Parallel) or (isinstance(stmt, Copy) and stmt.kind == "copy")):
             return None
         inner = list(statements((stmt,)))
@@ -105,21 +130,18 @@ class _Planner:
         if len(writes) != 1 or writes[0].buffer.scope is not Scope.SHARED or writes[0].mode != "write":
             return None
         write, storage = writes[0], writes[0].buffer.storage
-        uses = [site for site in self.survey.by_storage[storage] if self._holds(site.stmt)]
         if (
             storage.bytes is None
             or not any(site.buffer.scope is Scope.GLOBAL for site in sites)
             or any(site.buffer.storage in self.written for site in sites if site is not write)
             or not all(self._foreseeable(node) for part in inner for node in part.expressions())
-            or len(uses) < 2
-            or uses[0] is not write
         ):
             return None
         if isinstance(stmt, Parallel):
             store = write.stmt
             covers = isinstance(store, Store) and store in stmt.body and store.indices == stmt.vars
-            return storage if covers and stmt.extents == write.buffer.shape and write.buffer is storage else None
+            return write if covers and stmt.extents == write.buffer.shape and write.buffer is storage else None
         # Otherwise the stages would differ in what the statement leaves alone, unless nothing ever writes that.
         only_writer = all(site is write or site.mode == "read" for site in self.survey.by_storage[storage])
         fixed = all(not node.vars for node in (*write.region.starts, *write.region.extents))
-        return storage if overwrites(write) or (only_writer and fixed) else None
+        return write if overwrites(write) or (only_writer and fixed) else None

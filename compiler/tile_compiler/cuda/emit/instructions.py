@@ -6,7 +6,7 @@ from functools import singledispatch
 from tile_compiler.c_text import UNARY, string
 from tile_compiler.cuda.emit.expressions import Printer
 from tile_compiler.cuda.emit.intrinsics import atomic, generator_state, lane_mask, ordered, volatile_word
-from tile_compiler.cuda.instructions import AsyncCopy, LoadMatrix, Mma, Report
+from tile_compiler.cuda.instructions import AsyncCopy, LoadMatrix, Mma, Report, StoreMatrix
 from tile_compiler.findings import Refusal
 from tile_compiler.ir.arith import cast, negate
 from tile_compiler.ir.buffers import Region
@@ -24,7 +24,6 @@ PTX_TYPES = {
     "bfloat16": "bf16",
     "float32": "tf32",
     "tfloat32": "tf32",
-    "float64": "f64",
     "float8_e4m3": "e4m3",
     "float8_e4m3fn": "e4m3",
     "float8_e5m2": "e5m2",
@@ -38,7 +37,6 @@ ACCUMULATORS = {
     "float32": ("f32", "float", "f"),
     "float16": ("f16", "unsigned", "r"),
     "int32": ("s32", "int", "r"),
-    "float64": ("f64", "double", "d"),
 }
 """PTX's name, and the C++ type and `asm` constraint of a register."""
 
@@ -154,22 +152,36 @@ __device__ void {name}(void* to, const void* row) {{
 
 
 @spell.register
+def _store_matrix(stmt: StoreMatrix, printer: Printer) -> str:
+    count = size_in_bytes(stmt.source) // 4
+    form = f"x{count}" + ".trans" * stmt.transposed
+    name = f"stmatrix_{form.replace('.', '_')}"
+    definition = f"""
+__device__ void {name}(void* row, const void* from) {{
+  const unsigned* r = (const unsigned*)from;
+  asm volatile("stmatrix.sync.aligned.m8n8.{form}.shared.b16 [%0], {registers(1, count)};"
+               :: "r"(tile::shared_address(row)), {bindings("r", "r", count)} : "memory");
+}}"""
+    helper = printer.prelude.helper(name, definition)
+    return f"{helper}({pointer(printer, stmt.destination)}, {pointer(printer, stmt.source)})"
+
+
+@spell.register
 def _mma(stmt: Mma, printer: Printer) -> str:
     a, b = (PTX_TYPES[side.buffer.dtype.element] for side in (stmt.a, stmt.b))
     c, c_type, c_constraint = ACCUMULATORS[stmt.c.buffer.dtype.element]
-    word, constraint, word_bytes = ("double", "d", 8) if a == "f64" else ("unsigned", "r", 4)
-    in_c, in_a, in_b = (size_in_bytes(side) // word_bytes for side in (stmt.c, stmt.a, stmt.b))
+    in_c, in_a, in_b = (size_in_bytes(side) // 4 for side in (stmt.c, stmt.a, stmt.b))
     shape = f"m16n8k{2 * stmt.a.size.lo}"
     name = "_".join(("mma", shape, *dict.fromkeys((a, b)), c))
     operands = registers(0, in_c), registers(in_c, in_a), registers(in_c + in_a, in_b), registers(0, in_c)
     definition = f"""
 __device__ void {name}(void* sum, const void* left, const void* right) {{
   {c_type}* c = ({c_type}*)sum;
-  const {word} *a = (const {word}*)left, *b = (const {word}*)right;
+  const unsigned *a = (const unsigned*)left, *b = (const unsigned*)right;
   asm volatile("mma.sync.aligned.{shape}.row.col.{c}.{a}.{b}.{c} "
                "{", ".join(operands)};"
                : {bindings("+" + c_constraint, "c", in_c)}
-               : {bindings(constraint, "a", in_a)}, {bindings(constraint, "b", in_b)});
+               : {bindings("r", "a", in_a)}, {bindings("r", "b", in_b)});
 }}"""
     pointers = ", ".join(pointer(printer, side) for side in (stmt.c, stmt.a, stmt.b))
     return f"{printer.prelude.helper(name, definition)}({pointers})"
@@ -221,9 +233,8 @@ def _store_words(printer: Printer, address: Expr, value: Expr, wanted: Expr) -> 
 def _seed(printer: Printer, seed: Expr, sequence: Expr, offset: Expr, generator: Expr) -> str:
     if not (isinstance(generator, Text) and "Philox" in generator.value):
         raise Refusal("of the random number generators, only Philox is supported")
-    return printer.call(f"{generator_state(printer)}.seed", [cast(part, UINT64) for part in (seed, sequence, offset)])[
-        0
-    ]
+    operands = [cast(part, UINT64) for part in (seed, sequence, offset)]
+    return printer.call(f"{generator_state(printer)}.seed", operands)[0]
 
 
 def _dependent_launch(action: str) -> Callable[[Printer], str]:

@@ -68,6 +68,10 @@ class _Function:
             for var, axis in zip(variables, "xyz", strict=False):
                 if var in self.program.used:
                     self._line(f"const {self._declare(var)} = {source}.{axis};", origin)
+        # Or the compiler would correct each division for a negative index.
+        for var, extent in zip(launch.thread_vars, threads, strict=False):
+            if var in self.program.used:
+                self._line(f"__builtin_assume(0 <= {self.names[var]} && {self.names[var]} < {extent});", origin)
         top, self.printer.state = len(self.lines), {}
         self._block(launch.body)
         self.lines.append(Line("}", origin))
