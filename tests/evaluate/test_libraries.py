@@ -89,6 +89,12 @@ def test_strides_are_sampled_to_the_rank_of_their_tensor():
     assert_marks(text.replace('Tensor((n, 64), "float32")', 'StridedTensor((n, 64), x_strides, "float32")'))
 
 
+def test_an_optional_tensor_is_no_parameter_when_its_annotation_is_none():
+    text = library("x[row, 0] = 0 if bias is None else bias[0]", "n, use_bias")
+    text = text.replace('"float32")):', '"float32"), bias: T.Tensor((1,), "float32") if use_bias else None):')
+    assert [len(each.kernel.params) for each in specialisations(text)] == [1, 2]
+
+
 def test_a_symbol_is_one_unknown_number_and_not_all_of_them():
     assert_marks(library("tile = T.alloc_shared((8,), 'float32')\nT.clear(tile)\nx[row, 0] = tile[row_]", "n, row_"))
 

@@ -23,6 +23,7 @@ from tile_compiler.ir.kernel import Kernel
 from tile_compiler.ir.statements import Block, Let
 from tile_compiler.ir.traverse import map_blocks, statements
 from tile_compiler.source import Origin
+from tile_compiler.syntax.tree import walk
 from tile_compiler.targets import Target
 
 
@@ -102,7 +103,9 @@ def _evaluate(m: Machine, prim: PrimFunc, building: Building) -> None:
             value = parameter(m, name, annotation) if annotation else missing
             if isinstance(value, Unknown):
                 m.opaque(value)
-            building.params.append(Var(name, HANDLE) if isinstance(value, Unknown) else value)
+                building.params.append(Var(name, HANDLE))
+            elif isinstance(value, Buffer | Var):
+                building.params.append(value)
             arguments[name] = Given(value, m.taint)
         m.begin(function.line, None)
         enter(m, function, arguments)
@@ -156,7 +159,7 @@ def _declared_outputs(m: Machine, prim: PrimFunc, params: list[Buffer | Var], ou
             continue
         if -len(params) <= place < len(params):
             outputs += [param for param in [params[place]] if isinstance(param, Buffer)]
-        elif out_idx.span:
+        elif out_idx.span and not any(line.problem for line in walk((prim.function.line,))):
             message = (
                 f"`out_idx` holds {place}, but `{prim.function.name}` has {len(params)} parameters "
                 f"({', '.join(param.name for param in params)}). They count from 0, and -1 is the last."

@@ -13,7 +13,7 @@ from tile_compiler.evaluate.scopes import Frame, Function, Scope
 from tile_compiler.evaluate.signals import Exhausted
 from tile_compiler.evaluate.signature import Signature, name_of
 from tile_compiler.evaluate.taint import CLEAN
-from tile_compiler.evaluate.values import DTypeName, Marker, Native, NativeObject, Outside, Placeholder, Unknown
+from tile_compiler.evaluate.values import DTypeName, Failed, Marker, Native, NativeObject, Outside, Placeholder, Unknown
 from tile_compiler.findings import Mistake, Refusal
 from tile_compiler.ir.buffers import Buffer, Region
 from tile_compiler.ir.buffers import Scope as Memory
@@ -141,8 +141,10 @@ def _call_user(
     jit = callee if isinstance(callee, Jit) else None
     function = callee.function if isinstance(callee, Jit) else callee
     factory = None if m.building or isinstance(function.node, ast.Lambda) else m.catalogue.factories.get(function.line)
-    if jit and function.scope.module is not m.root:
+    if (jit and function.scope.module is not m.root) or (factory and function.line.problem):
         return Compiled()
+    if function.line.problem:
+        return _call_unknown(m, Failed(f"line {function.line.line} does not parse"), [*args, *keywords.values()])
     signature = function.signature
     if jit and factory and not signature.double_star:
         # An eager kernel takes its `T.const` names as keywords too.

@@ -40,8 +40,7 @@ class Interpreter(Machine):
 
     def _simple(self, line: Statement, nodes: Sequence[ast.stmt]) -> Signal:
         if not nodes:
-            failed = skip_broken(self, line)
-            return unknown_loop(self, line, failed) if line.body else None
+            return self._broken(line)
         for node in nodes:
             self.begin(line, node)
             try:
@@ -50,6 +49,14 @@ class Interpreter(Machine):
             except FAILURES as error:
                 self.opaque(self.recover(error))
         return None
+
+    def _broken(self, line: Statement) -> Signal:
+        failed, frame, was_lost = skip_broken(self, line), self.frame, self.frame.lost
+        frame.lost = True
+        try:
+            return unknown_loop(self, line, failed) if line.body else None
+        finally:
+            frame.lost = was_lost
 
     def _compound(self, line: Statement) -> Signal:
         try:
@@ -60,7 +67,7 @@ class Interpreter(Machine):
                 return COMPOUND[line.keyword](self, line)
             if line.keyword in ("elif", "else"):
                 return execute_if(self, line.arms)
-            return unknown_loop(self, line, skip_broken(self, line))
+            return self._broken(line)
         except FAILURES as error:
             self.opaque(self.recover(error))
             return None

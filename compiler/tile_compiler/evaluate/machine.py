@@ -301,6 +301,8 @@ class Machine(ABC):
     # Failures
 
     def report(self, mistake: Mistake, related: tuple[Related, ...] = (), fix: Fix | None = None) -> None:
+        if self.frame.line.problem:
+            return  # What could be read of a broken signature need not be what it will say.
         origin = self.origin.at(mistake.part)
         sampled = origin.sampled | origin.assumed
         if isinstance(mistake, WrongCall) or (mistake.any_size and mistake.rule in _WRONG_WHENEVER_REACHED):

@@ -33,9 +33,11 @@ def _annotation(m: Machine, node: ast.expr) -> object:
         m.frame.line, m.frame.node = line, place
 
 
-def parameter(m: Machine, name: str, node: ast.expr) -> Buffer | Var | Unknown:
-    """The tensor or scalar that an annotation declares."""
+def parameter(m: Machine, name: str, node: ast.expr) -> Buffer | Var | Unknown | float | None:
+    """The tensor or scalar that an annotation declares. None or a number makes the name that constant instead."""
     value = _annotation(m, node)
+    if value is None or isinstance(value, int | float):
+        return value
     if isinstance(value, NativeObject) and not isinstance(value, Class):
         try:
             value = m.call(value)
@@ -87,6 +89,6 @@ def declare_parameter(m: Machine, name: str, annotation: ast.expr) -> None:
     declared = parameter(m, name, annotation)
     if isinstance(declared, Unknown):
         m.opaque(declared)
-    else:
+    elif isinstance(declared, Buffer | Var):
         params[params.index(pointer)] = declared
     scope.set(name, declared, m.taint)

@@ -142,7 +142,7 @@ class Function(NativeObject):
 
 class Frame:
     __slots__ = (
-        "assumed", "calls", "declared", "depth", "device", "early", "line", "node", "result", "result_taint",
+        "assumed", "calls", "declared", "depth", "device", "early", "line", "lost", "node", "result", "result_taint",
         "scope", "uncertain", "yielded",
     )  # fmt: skip
 
@@ -156,6 +156,8 @@ class Frame:
         self.assumed: Taint = caller.assumed if caller else CLEAN
         self.uncertain: bool = caller.uncertain if caller else False
         """An unknown condition may keep the real program from getting here."""
+        self.lost = False
+        """It is under a header that does not parse, and that may bind any name."""
         self.depth = 0
         """How many device blocks were open when it began."""
         self.declared: dict[str, Scope] = {}

@@ -140,13 +140,16 @@ SIMPLE: dict[type, Callable[[Machine, Any], Signal]] = {
 
 
 def skip_broken(m: Machine, line: Statement) -> Unknown:
-    """A line that does not parse may have bound its targets, and touched the buffers that it names."""
+    """A line that does not parse may have bound its targets, and touched buffers."""
     m.begin(line, None)
-    failed = Failed(f"line {line.line} does not parse", mentioned_buffers(m.frame.scope, WORD.findall(line.text)))
-    m.opaque(failed)
-    scope = m.frame.scope
+    scope, words = m.frame.scope, WORD.findall(line.text)
+    failed = Failed(f"line {line.line} does not parse", mentioned_buffers(scope, words))
+    is_call = not line.keyword and "=" not in line.text.partition("(")[0]
+    # A call's last arguments are still to come, and so are the last letters of any line.
+    begun = "" if is_call or not words else words[-1]
+    m.opaque(failed, mentioned_buffers(scope, [name for name in scope.values if name.startswith(begun)]))
     effects = guess_effects(line.text)
-    if "=" not in line.text and not line.keyword:
+    if is_call:
         effects = effects._replace(bound=frozenset(name for name in effects.bound if not scope.holder(name)))
     forget(scope, effects, failed)
     if "import" in line.text and "*" in line.text:

@@ -34,7 +34,7 @@ def undefined(m: Machine, name: str) -> object:
     if m.reads is not None:
         m.reads.add("")  # The answer rests on the whole file.
     unknown = Unknown(f"`{name}` has no value here")
-    if m.run is None or any(scope.owner and scope.owner.problem for scope in scopes):
+    if m.run is None or m.frame.lost or any(scope.owner and scope.owner.problem for scope in scopes):
         return unknown
     if any(scope.owner and _binds(scope.owner.body, name) for scope in scopes):
         if m.frame.uncertain or not m.building or m.run.guessed:
@@ -60,6 +60,10 @@ def undefined(m: Machine, name: str) -> object:
 def out_of_scope(m: Machine, scope: Scope, name: str) -> Unknown:
     block, bound = scope.blocks.pop(name)
     value, fix = scope.values[name], None
+    failed = Failed(f"`{name}` is out of scope", buffers_in((value,)))
+    scope.set(name, failed)
+    if m.frame.lost:
+        return failed
     place = f"the run-time {'branch' if block.branch else 'block'} on line {block.header.line}"
     if isinstance(value, Buffer | Region):
         message = f"`{name}` was made inside {place}, and ends with it. Allocate it before that line."
@@ -74,8 +78,6 @@ def out_of_scope(m: Machine, scope: Scope, name: str) -> Unknown:
         fix = _as_cell(m, scope, name, value, block)
     mistake = Mistake("out-of-scope-variable", message, part=name, any_size=isinstance(value, Expr | Buffer | Region))
     m.report(mistake, (Related(bound, f"`{name}` is bound here"),), fix)
-    failed = Failed(f"`{name}` is out of scope", buffers_in((value,)))
-    scope.set(name, failed)
     return failed
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 from tile_compiler.limits import MAX_SYNTAX_ERRORS
@@ -17,7 +18,9 @@ STRING = "|".join(
 _PIECE = re.compile(rf"""(?:[^'"#\\\n]++|\n(?!@\w|def |class )|{STRING}|#[^\n]*+|\\.|[^\n])*+\n?""", re.S)
 _TOKEN = re.compile(rf"[\n()\[\]{{}}]|#[^\n]*|\\\n|{STRING}|\\.", re.S)
 _HEADER = re.compile(r"(?:async|def|class|if|elif|for|while|with)\b")
-_STATEMENT = re.compile(r"(?:def|class|for|while|with|return|assert|import)\b|[\w.]+(?:\[.*\])? [-+*/]?= ")
+_STATEMENT = re.compile(
+    r'(?:def|class|if|for|while|with|return|assert|import)\b|[\w.]+(?:, \w+)*(?:\[.*\])? [-+*/]?= |"""|@\w'
+)
 _OPENER = {")": "(", "]": "[", "}": "{"}
 
 
@@ -47,7 +50,7 @@ def logical_lines(text: str, line: int) -> tuple[list[LogicalLine], list[Comment
     """`line` is the number of the text's first line."""
     lines: list[LogicalLine] = []
     comments: list[Comment] = []
-    start = unclosed = 0
+    start = unclosed = unopened = 0
     while start < len(text):
         end, found = _scan(text, start)
         if end is None:
@@ -65,9 +68,26 @@ def logical_lines(text: str, line: int) -> tuple[list[LogicalLine], list[Comment
         indent = raw[: len(raw) - len(code)]
         if code := code.rstrip(" \t\f").removesuffix("\\\n").rstrip(" \t\f\n"):
             lines.append(LogicalLine(line, indent, code))
+            if code[0] in _OPENER and (unopened := unopened + 1) <= MAX_SYNTAX_ERRORS:
+                _join_to_opening_line(lines)
         line += text.count("\n", start, end) + 1
         start = end + 1
     return lines, comments
+
+
+def _join_to_opening_line(lines: list[LogicalLine]) -> None:
+    """The last line closes a bracket that is missing from an earlier one. All that lies between is one statement."""
+    first = len(lines) - 2
+    while first >= 0 and len(lines[first].indent) > len(lines[-1].indent):
+        first -= 1
+    if first < 0 or lines[first].indent != lines[-1].indent or lines[first].text.endswith(":"):
+        return
+    if first == len(lines) - 2 and "\n" not in lines[first].text:
+        return
+    parts = [lines[first].text]
+    for earlier, later in pairwise(lines[first:]):
+        parts += ("\n" * (later.line - earlier.line - earlier.text.count("\n")), later.indent, later.text)
+    lines[first:] = [lines[first]._replace(text="".join(parts))]
 
 
 def _scan(text: str, start: int) -> tuple[int | None, list[tuple[int, int]]]:
@@ -96,6 +116,11 @@ def _guess_end(text: str, start: int) -> int:
     previous = text[start:end]
     depth = len(previous) - len(previous.lstrip())
     header = _HEADER.match(previous.lstrip())
+    if previous.rstrip().endswith(("(", "[", "{")):
+        # Formatters put the last bracket on a line of its own, under the first.
+        below = re.compile(rf"(?:\n[ \t]{{{depth + 1}}}.*+|\n[ \t]*+(?=\n))*+\n[ \t]{{{depth}}}[)\]}}].*")
+        if closed := below.match(text, end):
+            return closed.end()
     while end < len(text):
         following = text[end + 1 : _line_end(text, end + 1)]
         code = following.lstrip()

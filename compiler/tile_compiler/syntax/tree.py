@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
+from keyword import iskeyword
 from typing import NamedTuple
 
 from tile_compiler.limits import MAX_BLOCK_DEPTH, MAX_FILE_BYTES, MAX_SYNTAX_ERRORS
@@ -55,7 +56,7 @@ class Statement:
         nodes = parse_line(self.text, self.keyword).nodes
         return nodes if nodes or self.keyword != "def" else parse_line(repaired_signature(self.text), "def").nodes
 
-    @property
+    @cached_property
     def problem(self) -> Problem | None:
         return parse_line(self.text, self.keyword).problem
 
@@ -179,6 +180,8 @@ class Piece:
                 continue
             if statement.keyword in ("def", "class"):
                 statement.decorators, decorators = decorators, []
+            elif decorators and not statement.nodes:
+                decorators.clear()  # It may be a `def` in the making.
             self._drop_decorators(decorators)
             self._place(levels[-1][1], statement)
         self._drop_decorators(decorators)
@@ -193,7 +196,7 @@ class Piece:
                 levels.pop()
             if width != levels[-1][0]:
                 self._misplaced.append((line, "This line's indentation matches no enclosing block."))
-        elif previous and len(levels) <= MAX_BLOCK_DEPTH and (_opens_block(previous) or not previous.nodes):
+        elif previous and len(levels) <= MAX_BLOCK_DEPTH and self._takes_block(previous):
             levels.append((width, previous.body, previous.keyword))
         else:
             too_deep = f"These blocks nest deeper than the limit of {MAX_BLOCK_DEPTH}."
@@ -201,6 +204,14 @@ class Piece:
                 self._misplaced.append((line, too_deep if len(levels) > MAX_BLOCK_DEPTH else "Unexpected indent."))
             # The lines that follow at this depth join the same block, with no further complaint.
             levels.append((width, *levels[-1][1:]))
+
+    def _takes_block(self, statement: Statement) -> bool:
+        if _opens_block(statement) or not statement.nodes or statement.problem:
+            return True
+        if WORD.fullmatch(statement.text) and not iskeyword(statement.text):
+            self._misplaced.append((statement, "The indented lines below need a header that ends with `:`."))
+            statement.nodes = ()
+        return not statement.nodes
 
     def _place(self, block: list[Statement], statement: Statement) -> None:
         if statement.keyword not in _FOLLOWS:

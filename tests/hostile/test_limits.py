@@ -1,5 +1,6 @@
 """Text that fights back gets a message that names a documented limit, and nothing in it is executed."""
 
+import random
 import re
 import subprocess
 import sys
@@ -76,32 +77,52 @@ HOSTILE = {
 }
 
 
-@pytest.mark.parametrize("name", HOSTILE)
-def test_the_limit_is_named_and_the_rest_is_checked(name):
-    report = check(HOSTILE[name])
-    said = [f.message for f in report.findings]
-    said += [str(each.obstacle) for kernel in report.kernels for each in kernel.function.specialisations]
-    figures = [figure for words in said for figure in re.findall(r"limit of ([\d,]*\d)", words)]
-    assert figures and figures[0] in (ROOT / "docs/limits.md").read_text(encoding="utf-8")
-    assert name == "open brackets" or "rank-mismatch" in [f.rule for f in report.findings]
+CAPPED = """
+import resource, runpy
+resource.setrlimit(resource.RLIMIT_AS, (1 << 30,) * 2)
+resource.setrlimit(resource.RLIMIT_CPU, (60,) * 2)
+runpy.run_module("tile_lsp.cli", run_name="__main__")
+"""
+
+
+@pytest.fixture(scope="module")
+def said(tmp_path_factory):
+    """What the real command says of each file, given them all and no more than 1 GiB and a minute of CPU."""
+    if sys.platform != "linux":
+        pytest.skip("caps the address space")
+    folder = tmp_path_factory.mktemp("hostile")
+    for name, content in HOSTILE.items():
+        (folder / f"{name}.py").write_text(content)
+    (folder / "50 MB.py").write_text(text() + "x = 1\n" * (9 << 20))
+    (folder / "junk.py").write_bytes(text().encode() + random.Random(1).randbytes(100_000))
+    (folder / "link.py").symlink_to("link.py")
+    (folder / "again").symlink_to(".")
+    command = [sys.executable, "-P", "-c", CAPPED, "check", "--no-cache", "--output-format", "concise"]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=600)
+    assert done.returncode == 2 and "Traceback" not in done.stderr and "internal" not in done.stderr, done.stderr
+    lines = (done.stdout + done.stderr).splitlines()
+    return lambda name: "\n".join(line for line in lines if re.match(rf"(\w+: )?{name}\.py:", line))
+
+
+@pytest.mark.parametrize("name", [*HOSTILE, "50 MB"])
+def test_a_documented_limit_is_named(said, name):
+    figure = re.search(r"limit of ([\d,]*\d)", said(name))
+    assert figure and figure[1] in (ROOT / "docs/limits.md").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("name", [name for name in HOSTILE if name != "open brackets"])
+def test_the_rest_of_the_file_is_checked(said, name):
+    assert "rank-mismatch" in said(name)
+
+
+def test_what_is_no_source_is_refused(said):
+    assert "not Python source text" in said("junk") and "symbolic links" in said("link")
 
 
 def test_every_limit_is_documented():
     page = (ROOT / "docs/limits.md").read_text(encoding="utf-8")
     figures = [value for name, value in vars(limits).items() if name.isupper() and name != "MAX_FILE_BYTES"]
     assert all(f"{figure:,}" in page for figure in figures) and f"{limits.MAX_FILE_BYTES >> 20} MiB" in page
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="caps the address space")
-def test_all_fit_in_a_small_process(tmp_path):
-    for number, name in enumerate(("power", "string", "hashing", "sum", "brackets", "macro")):
-        (tmp_path / f"k{number}.py").write_text(HOSTILE[name])
-    program = "import resource, runpy; resource.setrlimit(resource.RLIMIT_AS, (1 << 30,) * 2)"
-    program += "; runpy.run_module('tile_lsp.cli', run_name='__main__')"
-    done = subprocess.run(
-        [sys.executable, "-c", program, "check", tmp_path], capture_output=True, text=True, timeout=120
-    )
-    assert done.returncode == 1 and done.stdout.count("x[0, 0] = 0") == 6, done.stderr
 
 
 def test_import_cycles_end():
