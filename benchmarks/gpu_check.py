@@ -132,13 +132,15 @@ def _cases_of(part: str, folder: str, jobs: int) -> Iterable[Case]:
     return [case._replace(trust_interpreter=True) for case in cases_below(Path(part).resolve(), jobs)]
 
 
-def _rows(parts: list[str], only: list[str], targets: list[str], jobs: int) -> Iterator[tuple[str, Message]]:
+def _rows(
+    parts: list[str], only: list[str], targets: list[str], jobs: int, timed: bool
+) -> Iterator[tuple[str, Message]]:
     def chosen(cases: Iterable[Case]) -> list[Case]:
         return [case for case in cases if not only or case.name in only]
 
     with tempfile.TemporaryDirectory() as folder:
         cases = {case.name: (part, case) for part in parts for case in chosen(_cases_of(part, folder, jobs))}
-        for row in compare_all([case._replace(target=t) for t in targets for _, case in cases.values()], jobs):
+        for row in compare_all([case._replace(target=t) for t in targets for _, case in cases.values()], jobs, timed):
             yield cases[row["name"]][0], row
     if "sanitizer" in parts:
         names = [case.name for case in chosen(_small_cases())]
@@ -152,6 +154,7 @@ def _rows(parts: list[str], only: list[str], targets: list[str], jobs: int) -> I
 def main() -> int:
     parser = benchmark_parser(__doc__, PARTS, os.cpu_count() or 1)
     parser.add_argument("--targets", nargs="+", choices=TARGETS, default=["sm_90a", "sm_89", "sm_80"], metavar="T")
+    parser.add_argument("--time", action="store_true", help="add both compilers' times to the rows of `--json`")
     parser.add_argument("--launch", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.launch:
@@ -161,7 +164,7 @@ def main() -> int:
     os.environ.setdefault("TILELANG_DISABLE_CACHE", "0")  # its code is the same for each of our targets
     counts: Counter[tuple[str, str]] = Counter()
     with open(arguments.json, "w") as log:
-        for part, row in _rows(arguments.parts, arguments.only, arguments.targets, arguments.jobs):
+        for part, row in _rows(arguments.parts, arguments.only, arguments.targets, arguments.jobs, arguments.time):
             where = f"{part:10} {row.get('target', ''):7}"
             counts[where, row["status"]] += 1
             print(json.dumps({"part": part, **row}), file=log, flush=True)

@@ -6,9 +6,10 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from tests.interpreting import interpreted
-from tests.support import ROOT
+from tests.interpreting import arguments_for, interpreted
+from tests.support import ROOT, compilation
 from tile_compiler.findings import Refusal
+from tile_compiler.interpreter.execution import interpret
 from tile_compiler.interpreter.frame import Fault
 
 RANDOM = np.random.default_rng(0)
@@ -186,7 +187,8 @@ def fault_in(body, **given):
 
 def test_a_barrier_that_never_fills_is_a_deadlock():
     with pytest.raises(Fault, match="deadlock"):
-        interpreted(pipeline("128 + x.shape[0]"))
+        facts = compilation(pipeline("130")).facts  # a rule finds it too
+        interpret(facts, arguments_for(facts))
 
 
 def test_an_index_out_of_range_stops_with_its_line():

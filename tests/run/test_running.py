@@ -53,6 +53,8 @@ def test_a_kernel_with_errors_is_not_run(runner, tmp_path):
 def test_a_reference_function_is_compared(runner, scale):
     (right,) = runner.run(on_cpu(scale, reference="right", arguments={"factor": "0.25"})).checks
     assert right.status == "passed" and right.worst_error == 0
+    assert runner.run(on_cpu(scale, reference="lambda x, width: right(x, width / 32)")).checks[0].status == "passed"
+    assert "no such function" in runner.run(on_cpu(scale, reference="absent")).failure.message
     wrong = runner.run(on_cpu(scale, reference="wrong"))
     assert not wrong.ok and "instead of" in wrong.checks[0].detail
     broken = runner.run(on_cpu(scale, reference="broken"))

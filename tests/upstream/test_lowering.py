@@ -22,6 +22,21 @@ FILE = source("""
                 T.gemm(left, right, total, clear_accum=True)
         return main
 
+    def tunes():
+        tuner = tilelang.autotuner.AutoTuner.from_kernel(filler, [{"threads": 32}, {"threads": 64}])
+        return tuner.run()
+
+    def filler(threads=None):
+        @T.prim_func
+        def main(x: T.Tensor((LENGTH,), T.int32)):
+            with T.Kernel(1, threads=threads):
+                T.fill(x, 1)
+        return main
+
+    if __name__ == "__main__":
+        LENGTH = 64
+        dies()
+
     def dies():
         import os
         os.abort()
@@ -45,6 +60,11 @@ def test_only_what_the_kernel_needs_is_executed(tilelang):
     answer = tilelang.lower(call("product", depth="ROWS // 2", dtype="bfloat16"))
     assert answer.status == "silent", answer.message
     assert "bfloat16" in answer.source and answer.shared_bytes == (8192,)
+
+
+@pytest.mark.oracle
+def test_a_tuner_builds_one_config_instead_of_tuning(tilelang):
+    assert "__launch_bounds__(64" in tilelang.lower(call("tunes", threads="64")).source
 
 
 @pytest.mark.oracle

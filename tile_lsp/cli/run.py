@@ -36,7 +36,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     option("--device", choices=get_args(DeviceChoice), default="auto", help="auto uses a GPU if there is one")
     option("--inputs", metavar="IN.npz", help="tensors and scalars by name; the others are random")
     option("--save", metavar="OUT.npz", help="write every tensor that the kernel stores to")
-    option("--reference", metavar="FUNCTION", help="also compare with this NumPy or torch function of the file")
+    option(
+        "--reference",
+        metavar="FUNCTION",
+        help="also compare with this NumPy or torch function of the file, or a lambda",
+    )
     option("--seed", type=int, default=0, help="of the random inputs (default: %(default)s)")
     option("--timeout", type=float, default=DEFAULT_TIMEOUT, metavar="SECONDS", help="default: %(default)g")
     option("--launcher", metavar="COMMAND", default="", help="run behind this prefix, such as 'ssh gpu-box'")

@@ -54,7 +54,9 @@ def choose(job: Job, target: str | None) -> Choice:
     broken_lines = (found for found in errors if found.rule == "syntax-error")
     return Choice(
         compilation._replace(findings=(*compilation.findings, *broken_lines)),
-        call_of(SourceFile(analysis.path, analysis.text), function, specialisation, job.arguments),
+        call_of(SourceFile(analysis.path, analysis.text), function, specialisation, job.arguments)._replace(
+            roots=tuple(analysis.settings.src)
+        ),
         Report(
             os.path.abspath(job.path),
             function.name,

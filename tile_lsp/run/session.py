@@ -24,7 +24,7 @@ from tile_lsp import __version__
 from tile_lsp.run import engines
 from tile_lsp.run.checking import PATIENCE, Fetch, Rehearsal, check_result, rehearse
 from tile_lsp.run.choosing import choose
-from tile_lsp.run.comparison import compare, describe, tolerance_of, verdict
+from tile_lsp.run.comparison import REFERENCE_SLACK, compare, describe, tolerance_of, verdict
 from tile_lsp.run.gpu import DeviceError, Gpu
 from tile_lsp.run.inputs import archive_of, portable, read_arrays, tensor_bytes
 from tile_lsp.run.job import Job
@@ -247,10 +247,13 @@ class Session:
         if job.save:
             self.archive = archive_of({t.name: portable(t, data, arguments.scalars) for t, data in results.items()})
         if job.reference:
-            against, tolerance = f"`{job.reference}`", tolerance_of(kernel)
+            against = f"`{job.reference}`" if job.reference.isidentifier() else "the reference"
+            tolerance = REFERENCE_SLACK * tolerance_of(kernel)
             self._step(f"Calling {against}")
             upstream, partial = self._host.upstream(False), {t for s in rehearsal.samples.values() for t in s.partial}
-            expected = engines.reference_results(upstream, self._call, job.reference, kernel, arguments, self._folder())
+            defaults = {name: given["value"] for name, given in self.report.arguments.items()}
+            call = self._call._replace(arguments={**defaults, **self._call.arguments})
+            expected = engines.reference_results(upstream, call, job.reference, kernel, arguments, self._folder())
             differences = [
                 compare(tensor, results[tensor], data, arguments.scalars, tolerance, offsets.get(tensor))
                 for tensor, data in expected.items()

@@ -28,6 +28,8 @@ class KernelCall(NamedTuple):
     """Stands in for what is on disk."""
     inner: str | None = None
     """Which kernel, if the function returns several."""
+    roots: tuple[str, ...] = ()
+    """The project's source folders, to import from."""
 
 
 class Answer(NamedTuple):

@@ -54,7 +54,7 @@ def with_comments(text: str, calls: Mapping[str, Sequence[str]]) -> tuple[str, i
     present = [line.strip() for line in lines]
     functions = [node for node in ast.parse(text).body if isinstance(node, ast.FunctionDef) and node.name in calls]
     for function in reversed(functions):
-        first = min(node.lineno for node in (function, *function.decorator_list)) - 1
+        first = min([function.lineno, *(decorator.lineno for decorator in function.decorator_list)]) - 1
         prefix = f"# <typecheck> kernel={function.name}, "
         new = [comment for call in dict.fromkeys(calls[function.name]) if (comment := prefix + call) not in present]
         room = max(0, MAX_SPECIALISATIONS - sum(line.startswith(prefix) for line in present))

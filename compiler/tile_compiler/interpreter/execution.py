@@ -156,7 +156,7 @@ def _differs(first: Memory, second: Memory) -> bool:
 
 def _distinct(log: list[Array]) -> Array:
     offsets = np.sort(np.concatenate([*log, np.arange(0)]))  # `np.unique` hashes, which is many times slower
-    return offsets[np.diff(offsets, prepend=-1) != 0]
+    return np.compress(np.diff(offsets, prepend=-1) != 0, offsets)
 
 
 def interpret(

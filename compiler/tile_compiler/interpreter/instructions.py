@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tile_compiler.cuda.instructions import AsyncCopy, LoadMatrix, Mma, Report
+from tile_compiler.cuda.instructions import AsyncCopy, LoadMatrix, Mma, Report, StoreMatrix
 from tile_compiler.interpreter.access import load, locate, store, write
 from tile_compiler.interpreter.control import executes
 from tile_compiler.interpreter.frame import BLOCK, THREAD, Frame
@@ -75,6 +75,20 @@ def _load_matrix(instruction: LoadMatrix, frame: Frame) -> None:
         matrices = matrices.swapaxes(-1, -2)
     registers = np.ascontiguousarray(matrices.reshape(*items.shape[:2], count, WARP, 2).swapaxes(2, 3))
     write_operand(frame, target, unpack(registers.view(np.uint8), target.buffer.dtype))
+
+
+@executes(StoreMatrix)
+def _store_matrix(instruction: StoreMatrix, frame: Frame) -> None:
+    source, target = instruction.source, instruction.destination
+    items = by_group(frame, pack(read_operand(frame, source), source.buffer.dtype).view(np.uint16))
+    warps, count = items.shape[:2], items.shape[-1] // 2
+    matrices = items.reshape(*warps, WARP, count, 2).swapaxes(2, 3).reshape(*warps, count, 8, 8)
+    if instruction.transposed:
+        matrices = matrices.swapaxes(-1, -2)
+    rows = np.tile(matrices.reshape(*warps, 8 * count, 8), (4 // count, 1))
+    addressing = frame.where(frame.positions(THREAD) % WARP < 8 * count)
+    assert addressing
+    write_operand(addressing, target, unpack(np.ascontiguousarray(rows).view(np.uint8), target.buffer.dtype))
 
 
 @executes(Mma)

@@ -51,7 +51,7 @@ MATH: dict[str, Callable[..., Value]] = {
     "round_ties_away_from_zero": lambda x: np.trunc(x.astype(np.float64) + np.copysign(0.5, x)),
     "erf": np.vectorize(math.erf, otypes=[np.float64]),
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
-    "clamp_symmetric": lambda x, y: np.copysign(np.fmin(np.abs(x), np.abs(y)), x),
+    "clamp_symmetric": lambda x, y: np.copysign(np.minimum(np.abs(x), np.abs(y)), x),
     "pow_of_int": lambda x, n: x ** n.astype(x.dtype),
     "ldexp": lambda x, n: np.ldexp(x, n.astype(np.int32)),
 }

@@ -55,7 +55,7 @@ def _all_reduce(op: AllReduce, frame: Frame) -> None:
     launch = frame.batch.launch
     if launch is None or frame.vars or not set(op.threads) <= set(launch.thread_vars):
         raise frame.refusal(f"`{op.name}` over anything but thread indices")
-    terms = np.where(
+    terms: Array = np.where(
         evaluate(op.condition, frame) & frame.active,
         widen(evaluate(op.value, frame)),
         widen(evaluate(identity(op.kind, op.value.dtype), frame)),

@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
+from unittest import mock
 
 import tilelang
 from tilelang import tvm
@@ -40,12 +41,22 @@ def _instead_of_compiling(action: Callable[[Built], Any]) -> Iterator[None]:
         return action(Built(func, dict(pass_configs or {}), compile_flags))
 
     jit: Any = sys.modules["tilelang.jit"]  # the attribute of that name is the decorator
-    original = jit.compile
-    jit.compile = tilelang.compile = replacement
-    try:
+    with mock.patch.object(jit, "compile", replacement), mock.patch.object(tilelang, "compile", replacement):
         yield
-    finally:
-        jit.compile = tilelang.compile = original
+
+
+def _instead_of_tuning(values: Mapping[str, Any]) -> contextlib.AbstractContextManager[Any]:
+    """A tuner that the user's function starts compiles one config: the first, as far as the values leave it open."""
+
+    def run(tuner: Any, *_: Any, **__: Any) -> Any:
+        configs = tuner.configs
+        if callable(configs):
+            configs = configs(*tuner._kernel_parameters[0], **dict(tuner._kernel_parameters[1]))
+        compile_config, _elaborate = tuner._ensure_jit_functions()
+        config = {name: values.get(name, value) for name, value in configs[0].items()}
+        return compile_config(__pass_configs__=config.pop("pass_configs", None), **config)
+
+    return mock.patch.object(sys.modules["tilelang.autotuner.tuner"].AutoTuner, "run", run)
 
 
 def _stop(built: Built) -> None:
@@ -65,7 +76,7 @@ def _call(function: Any, values: Mapping[str, Any]) -> Any:
 
 def _build(function: Any, values: Mapping[str, Any], inner: str | None) -> Built:
     try:
-        with _instead_of_compiling(_stop):
+        with _instead_of_compiling(_stop), _instead_of_tuning(values):
             while not isinstance(function, tvm.ir.BaseFunc):
                 if isinstance(function, (tuple, list)) and function:
                     kernels = (each for each in function if isinstance(each, tvm.ir.BaseFunc))
@@ -85,7 +96,9 @@ def build(request: Mapping[str, Any]) -> tuple[Built, float]:
     """The requested kernel, and the CPU seconds that its own function took to make it."""
     arguments = request["arguments"]
     with make_target(request["target"]):
-        namespace = load(request["path"], request["text"], request["function"], arguments.values())
+        namespace = load(request, [request["function"], *arguments.values()])
+        if request["function"] not in namespace:
+            raise LookupError(f"the file defines no `{request['function']}` at its top level")
         values = evaluate_arguments(arguments, namespace)
         start = time.process_time()
         built = _build(namespace[request["function"]], values, request["inner"])
@@ -123,7 +136,7 @@ def lower_file(request: Mapping[str, Any]) -> dict[str, Any]:
     If it compiles none, each of its jit functions is lowered with its defaults.
     """
     lowered: list[dict[str, Any]] = []
-    namespace = new_module(request["path"], request["text"], "__main__")
+    namespace = new_module(request, "__main__")
     sys.argv = [request["path"]]
     with _instead_of_compiling(lambda built: lowered.append(lower(built, request["target"]))):
         code = compile(request["text"], request["path"], "exec", dont_inherit=True)

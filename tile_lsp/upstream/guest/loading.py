@@ -6,15 +6,17 @@ import ast
 import importlib
 import inspect
 import linecache
+import re
 import sys
 import types
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 
-def new_module(path: str, text: str, name: str | None = None) -> dict[str, Any]:
-    """An empty namespace for the file, from which its siblings and its package can be imported."""
+def new_module(request: Mapping[str, Any], name: str | None = None) -> dict[str, Any]:
+    """An empty namespace for the file, from which it can import whatever our own analysis would find."""
+    path, text = request["path"], request["text"]
     # TileLang reads a kernel's source back through `inspect`, and the text may be unsaved.
     linecache.cache[path] = (len(text), None, text.splitlines(keepends=True), path)
     folder = Path(path).parent
@@ -23,7 +25,8 @@ def new_module(path: str, text: str, name: str | None = None) -> dict[str, Any]:
         packages.insert(0, root.name)
         root = root.parent
     sys.path.insert(0, str(root))
-    sys.path.append(str(folder))
+    named = (each for each in (folder, *folder.parents) if re.search(rf"(from|import) +{re.escape(each.name)}\b", text))
+    sys.path += [*request["roots"], str(folder), *(str(each.parent) for each in named if each.name)]
     module = types.ModuleType(name or "__tile_lint_kernel__")
     module.__file__, module.__package__ = path, ".".join(packages)
     sys.modules[module.__name__] = module
@@ -43,6 +46,10 @@ def _names(node: ast.AST) -> set[str]:
     return {part.id for part in ast.walk(node) if isinstance(part, ast.Name) and isinstance(part.ctx, ast.Load)}
 
 
+def _is_script(stmt: ast.stmt) -> TypeGuard[ast.If]:
+    return isinstance(stmt, ast.If) and "__name__" in _names(stmt.test)
+
+
 def _bound(stmt: ast.stmt) -> set[str]:
     if isinstance(stmt, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
         return {stmt.name}
@@ -51,9 +58,16 @@ def _bound(stmt: ast.stmt) -> set[str]:
     if isinstance(stmt, (ast.Assign, ast.AnnAssign, ast.AugAssign)):
         targets = stmt.targets if isinstance(stmt, ast.Assign) else [stmt.target]
         return {part.id for target in targets for part in ast.walk(target) if isinstance(part, ast.Name)}
-    if isinstance(stmt, ast.If) and "__name__" in _names(stmt.test):
+    if _is_script(stmt):
         return set()
     return {name for inner in ast.iter_child_nodes(stmt) if isinstance(inner, ast.stmt) for name in _bound(inner)}
+
+
+def _with_script_constants(body: list[ast.stmt]) -> list[ast.stmt]:
+    """A kernel may use a global that only `if __name__ == "__main__":` assigns."""
+    defined = set[str]().union(*map(_bound, body))
+    script = (inner for stmt in body if _is_script(stmt) for inner in stmt.body if isinstance(inner, ast.Assign))
+    return [*(stmt for stmt in body if not _is_script(stmt)), *(stmt for stmt in script if not _bound(stmt) & defined)]
 
 
 def _free(stmt: ast.stmt) -> set[str]:
@@ -83,19 +97,17 @@ def _needed(body: list[ast.stmt], wanted: set[str]) -> list[ast.stmt]:
     return [stmt for stmt in body if stmt in chosen]
 
 
-def load(path: str, text: str, function: str, expressions: Iterable[str] = ()) -> dict[str, Any]:
-    """The file's namespace, with what `function` and the expressions need. Unrelated statements do not run."""
+def load(request: Mapping[str, Any], expressions: Iterable[str]) -> dict[str, Any]:
+    """The file's namespace, with what the expressions need. Unrelated statements do not run."""
     import __future__
 
-    namespace = new_module(path, text)
-    body = ast.parse(text, path).body
-    wanted = {function}.union(*(_names(ast.parse(source, mode="eval")) for source in expressions))
+    namespace, path = new_module(request), request["path"]
+    body = _with_script_constants(ast.parse(request["text"], path).body)
+    wanted = set[str]().union(*(_names(ast.parse(source, mode="eval")) for source in expressions))
     lazy = any(isinstance(stmt, ast.ImportFrom) and stmt.module == "__future__" for stmt in body)
     flags = __future__.annotations.compiler_flag if lazy else 0
     for stmt in _needed(body, wanted):
         exec(compile(ast.Module([stmt], []), path, "exec", flags, dont_inherit=True), namespace)
-    if function not in namespace:
-        raise LookupError(f"the file defines no `{function}` at its top level")
     return namespace
 
 

@@ -42,19 +42,24 @@ def _as_numpy(value: Any) -> Any:
     return array if array.dtype.type.__module__ == "numpy" else array.astype(np.float32)
 
 
+def _evaluated(request: Mapping[str, Any], expressions: Mapping[str, str]) -> dict[str, Any]:
+    if not expressions:
+        return {}
+    return evaluate_arguments(expressions, load(request, expressions.values()))
+
+
 def call_reference(request: Mapping[str, Any]) -> dict[str, Any]:
     """Parameters get the kernel's argument of the same name, or else its inputs in order."""
-    namespace = load(request["path"], request["text"], request["function"])
-    function = namespace[request["function"]]
+    function = _evaluated(request, {"function": request["function"]})["function"]
+    if not callable(function):
+        raise LookupError("the file defines no such function at its top level")
     torch = _wants_torch(function, request["text"])
     with np.load(request["file"]) as saved:
         arrays = ((param, saved[f"arr_{number}"]) for number, param in enumerate(request["params"]))
         inputs = {p["name"]: a.item() if p["scalar"] else _as_torch(a, p["dtype"]) if torch else a for p, a in arrays}
     parameters = inspect.signature(function).parameters
     wanted = {name: text for name, text in request["arguments"].items() if name in parameters and name not in inputs}
-    if wanted:
-        namespace = load(request["path"], request["text"], request["function"], wanted.values())
-    named = {**request["sizes"], **evaluate_arguments(wanted, namespace), **inputs}
+    named = {**request["sizes"], **_evaluated(request, wanted), **inputs}
     rest = [value for name, value in inputs.items() if name not in parameters]
     positional: list[Any] = []
     for name, parameter in parameters.items():
@@ -62,7 +67,10 @@ def call_reference(request: Mapping[str, Any]) -> dict[str, Any]:
             positional += rest
         elif parameter.kind not in (parameter.KEYWORD_ONLY, parameter.VAR_KEYWORD):
             if name not in named and not rest and parameter.default is parameter.empty:
-                raise TypeError(f"there is no value for its parameter `{name}`: the inputs are {', '.join(inputs)}")
+                raise TypeError(
+                    f"there is no value for its parameter `{name}`, as the inputs are {', '.join(inputs)}; "
+                    f"supply it with a lambda, as in `--reference 'lambda {', '.join(inputs)}: ...'`"
+                )
             positional.append(named[name] if name in named else rest.pop(0) if rest else parameter.default)
     keywords = {n: named[n] for n, p in parameters.items() if p.kind is p.KEYWORD_ONLY and n in named}
     result = function(*positional, **keywords)
