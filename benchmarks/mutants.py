@@ -45,6 +45,8 @@ class Result(NamedTuple):
     changes_code: bool
     findings: list[Finding]
     """Errors and warnings that the unchanged kernel does not have."""
+    fixes: list[bool]
+    """For each fix that they offer, whether it leaves a file that parses and no longer has the finding."""
 
     @property
     def located(self) -> bool:
@@ -103,6 +105,15 @@ def problems(workspace: Workspace, call: KernelCall, kernel: KernelReport) -> di
     return {(found.rule, found.span.line): found for found in report.findings if found.severity != "hint"}
 
 
+def fix_works(workspace: Workspace, call: KernelCall, kernel: KernelReport, found: Finding) -> bool:
+    assert call.text and found.fix
+    text, _ = apply_fixes(call.text, [found.fix])
+    left = problems(workspace, call._replace(text=text), kernel).values()
+    return not any(
+        each.rule == "syntax-error" or (each.rule, each.message) == (found.rule, found.message) for each in left
+    )
+
+
 def results(seed: int, per_kernel: int, most: int) -> Iterator[Result]:
     workspace, used = Workspace(), 0
     with oracle(timeout=60) as upstream:
@@ -117,7 +128,8 @@ def results(seed: int, per_kernel: int, most: int) -> Iterator[Result]:
                 found = [each for key, each in problems(workspace, mutant, kernel).items() if key not in known]
                 theirs = verdict(upstream, mutant)
                 place = f"{Path(source.path).relative_to(corpus_files.tilelang_source())}:{mutation.edit.span.line}"
-                yield Result(place, mutation, theirs, theirs.source != original.source, found)
+                fixes = [fix_works(workspace, mutant, kernel, each) for each in found if each.fix]
+                yield Result(place, mutation, theirs, theirs.source != original.source, found, fixes)
             used += 1
             if used == most:
                 return
@@ -125,6 +137,7 @@ def results(seed: int, per_kernel: int, most: int) -> Iterator[Result]:
 
 def describe(result: Result) -> str:
     ours = "; ".join(f"{found.rule}@{found.span.line}: {found.message}" for found in result.findings) or "nothing"
+    ours += " (a fix does not work)" * (not all(result.fixes))
     theirs = " ".join((result.verdict.error or "accepts").split())[:240]
     return f"{result.place} {result.mutation.kind} -> {result.mutation.edit.text}\n  TileLang: {theirs}\n  ours: {ours}"
 
@@ -159,7 +172,10 @@ def main() -> None:
     print("|---|---|---|---|---|---|---|")
     for kind in sorted(by_kind):
         print(row(kind, by_kind[kind]))
-    print(row("All", [result for found in by_kind.values() for result in found]))
+    every = [result for found in by_kind.values() for result in found]
+    print(row("All", every))
+    fixes = [works for result in every for works in result.fixes]
+    print(f"\n{sum(fixes)} of the {len(fixes)} fixes offered leave a file that parses and no longer has the finding.")
 
 
 if __name__ == "__main__":

@@ -1,11 +1,13 @@
 """A mistake and its valid neighbour from one text, in which `«wrong|right»` marks where they differ."""
 
+import ast
 import re
 import textwrap
 
 import pytest
 
-from tests.support import assert_marks
+from tests.support import assert_marks, problems, source
+from tile_lsp.workspace.edits import apply_fixes
 
 _CHOICE = re.compile(r"«(.*?)\|(.*?)»", re.S)
 _KERNEL = """
@@ -47,11 +49,23 @@ def cases(**texts):
     return pytest.mark.parametrize("text", texts.values(), ids=texts.keys())
 
 
+def assert_fix_works(text, found, **options):
+    """The fixed text parses, has all its comments and no longer has the finding. Returns it."""
+    fixed, _ = apply_fixes(text, [found.fix])
+    ast.parse(fixed)
+    assert found.rule == "unused-ignore" or re.findall("#.*", fixed) == re.findall("#.*", text)
+    assert found.rule not in {each.rule for each in problems(fixed, **options)}
+    return fixed
+
+
 def assert_neighbours(rule, text, output=False, **options):
     """The wrong form has one finding, at the line marked `# !`, and the right form has none. Returns the finding."""
     assert_marks(kernel(right(text), output), **options)
     if _CHOICE.search(text):
-        (found,) = assert_marks(kernel(wrong(text, rule), output), **options)
+        faulty = source(kernel(wrong(text, rule), output))
+        (found,) = assert_marks(faulty, **options)
+        if found.fix:
+            assert_fix_works(faulty, found, **options)
         assert found.severity != "hint", found.message
         assert not found.message[0].islower() and found.message[-1] in ".?)", "a message is whole sentences"
         return found

@@ -1,9 +1,10 @@
-import ast
 import re
 
+import numpy as np
 import pytest
 
-from tests.rules.neighbours import kernel
+from tests.interpreting import interpreted
+from tests.rules.neighbours import assert_fix_works, kernel
 from tests.rules.test_cases import CASES
 from tests.support import check, problems, source
 from tile_compiler.rules import rule, rule_names
@@ -21,6 +22,7 @@ FIXABLE = {
     "dtype_short_spelling": "float16",
     "gemm_transpose_forgotten": "transpose_B=True",
     "grid_rounded_down": "T.Kernel(T.ceildiv(n, chunk), threads=128)",
+    "unknown-api": "T.",
     "vectorized_fragment": "T.Parallel(",
 }
 
@@ -36,10 +38,35 @@ def test_a_fix_leaves_a_file_that_parses_and_lacks_the_finding(name):
     fixable = [found for found in check(BAD[name]).findings if found.fix]
     assert fixable or name not in FIXABLE
     for found in fixable:
-        text, _ = apply_fixes(BAD[name], [found.fix])
-        ast.parse(text)
-        assert FIXABLE.get(name, "") in text
-        assert found.rule not in {each.rule for each in problems(text)}
+        assert FIXABLE.get(name, "") in assert_fix_works(BAD[name], found)
+
+
+@pytest.mark.parametrize(
+    "name", ["vectorized_fragment", "fragment_in_vectorized_loop", "fragment_stored_by_serial_loop"]
+)
+def test_a_safe_fix_of_a_working_kernel_keeps_its_result(name):
+    text, fix = fixed(BAD[name])
+    before, after = interpreted(BAD[name]), interpreted(text)
+    assert fix.safe and before.keys() == after.keys()
+    for tensor, expected in before.items():
+        np.testing.assert_array_equal(after[tensor], expected)
+
+
+def test_a_fix_is_unsafe_if_the_kernel_works_with_other_arguments():
+    text = BAD["gemm_transpose_forgotten"] + "    linear.compile(M=512, N=512, K=256, tn=64, tk=64)\n"
+    assert not fixed(text)[1].safe
+
+
+def test_no_clear_is_offered_after_a_load_that_other_arguments_turn_on():
+    body = """
+        total = T.alloc_fragment((128,), "float32")
+        if False:
+            T.copy(X[0, :], total)
+        for j in T.Parallel(128):
+            total[j] += X[bx, j]
+        T.copy(total, Y[bx, :])
+    """
+    assert [found.fix for found in problems(kernel(body))] == [None]
 
 
 TILES = """

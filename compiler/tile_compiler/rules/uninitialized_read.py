@@ -66,6 +66,8 @@ from tile_compiler.rules._partial_writes import element_that_matters, misses, of
 from tile_compiler.rules._text import misnamed, show_element, show_point, switched_off
 
 SEVERITY = "error"
+SUPERSEDES = ("layout-conflict",)
+"""A fragment that nothing writes often has no layout either."""
 
 _STARTS_DEFINED = (Scope.GLOBAL, Scope.VAR, Scope.BARRIER, Scope.DESCRIPTOR)
 _PER_THREAD = (Scope.LOCAL, Scope.FRAGMENT)

@@ -38,7 +38,7 @@ from collections.abc import Iterator
 from tile_compiler.analysis.sites import inactive_uses, survey
 from tile_compiler.facts import Facts
 from tile_compiler.findings import Finding, finding
-from tile_compiler.ir.buffers import Buffer, Scope
+from tile_compiler.ir.buffers import Buffer
 from tile_compiler.rules._text import misnamed, statements_around
 from tile_compiler.syntax.tree import WORD, Statement, walk
 
@@ -66,12 +66,13 @@ def _name_never_repeated(facts: Facts, buffer: Buffer) -> str | None:
     waived = _NOQA.search(facts.lines(line.path)[line.header_span.end_line - 1])
     if not functions or name.startswith("_") or waived or not _assigns(line, name) or _mentions(line, name) > 1:
         return None
+    allocating = {each.origin.span.line for each in facts.of(survey).allocations}
     for later in walk(functions[-1].body):
         if later.line < line.line:
             if later.keyword == "def" and name in later.words:
                 return None
         elif later is not line and name in WORD.findall(later.text):
-            rebinds = buffer.scope is not Scope.VAR and _assigns(later, name)
+            rebinds = later.line in allocating and _assigns(later, name)
             if not later.nodes or _mentions(later, name) > rebinds:
                 return None
             around = statements_around(facts, later.header_span)[:-1]

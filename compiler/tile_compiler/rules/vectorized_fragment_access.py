@@ -59,8 +59,8 @@ def check(facts: Facts) -> Iterator[Finding]:
                 "vectorized-fragment-access",
                 first.origin,
                 f"`{first.buffer.name}` is a fragment, spread over the whole block, but each thread runs this "
-                "`T.vectorized` loop for itself, so the loop stays scalar or every thread holds the whole fragment; "
-                f"loop with `T.Parallel`, or allocate `{storage.name}` with `T.alloc_local`",
+                "`T.vectorized` loop for itself, so the loop stays scalar or every thread holds the whole fragment. "
+                f"Loop with `T.Parallel`, or allocate `{storage.name}` with `T.alloc_local`.",
                 related=[
                     (loop.origin, "the thread-level loop"),
                     (storage.origin, "allocated here"),
