@@ -1,6 +1,6 @@
 """Times our feedback beside real TileLang's build and lower, in one run.
 
-    python -m benchmarks.feedback [PART...] [--drawn N]
+    python -m benchmarks.feedback [PART...]
 
 It prints a table of kernels and one of results, and fails if a result misses its target. docs/speed.md has the method.
 """
@@ -16,7 +16,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from benchmarks import feedback_scaling
-from benchmarks.feedback_kernels import Subject, analysed, candidates, rung_subject, tilelang_seconds
+from benchmarks.feedback_kernels import Subject, analysed, drawn, drawn_for_ascend, rung_subject, tilelang_seconds
 from benchmarks.feedback_timing import Result, compile_bytecode, edit_seconds, tile_lint_seconds
 from benchmarks.ladder import LADDER
 from benchmarks.lsp_client import Client
@@ -26,7 +26,10 @@ from tile_compiler.syntax.statements import parse_line
 from tile_lsp.upstream.client import Upstream
 
 FOUNDING = ("elementwise", "rms_norm", "softmax", "gemm", "splitk", "attn_fwd")
+DRAWN_KERNELS = 20
 ASCEND_KERNELS = 8
+TILELANG_SECONDS = 40
+"""A kernel that TileLang needs longer for is passed over, which keeps the run short and does not favour us."""
 PARTS = ("ladder", "drawn", "ascend", "scaling")
 
 
@@ -61,7 +64,7 @@ def time_each(tilelang: Upstream, client: Client, subjects: Iterable[Subject], i
     for subject in subjects:
         theirs = tilelang_seconds(tilelang, subject)
         if theirs is None:
-            print(f"| {subject.name} | cannot build it with the arguments that we found |", flush=True)
+            print(f"| {subject.name} | failed with the arguments that we found, or took too long |", flush=True)
             continue
         edit, cold = edit_seconds(client, subject), tile_lint_seconds("--no-cache", subject.path)
         cells = f"{theirs * 1e3:.0f} | {edit * 1e3:.0f} | {theirs / edit:.1f}x"
@@ -84,16 +87,16 @@ def results_of(group: str, timed: list[Timed], importing: float) -> Iterator[Res
         yield Result(f"Source to CUDA, {len(founding)} of them", theirs / ours, ours, theirs, least=5)
 
 
-def beside_tilelang(parts: list[str], drawn: int) -> Iterator[Result]:
+def beside_tilelang(parts: list[str]) -> Iterator[Result]:
     groups = {
         "ladder": ("ladder", map(rung_subject, LADDER), len(LADDER)),
-        "drawn": ("drawn", candidates("examples", "tile-kernels"), drawn),
-        "ascend": ("Ascend 950", candidates("ascend-950"), ASCEND_KERNELS),
+        "drawn": ("drawn", drawn(), DRAWN_KERNELS),
+        "ascend": ("Ascend 950", drawn_for_ascend(), ASCEND_KERNELS),
     }
     importing = import_seconds()
     print(f"Importing TileLang takes {importing:.2f} s; {os.cpu_count()} cores.\n")
     print("| Kernel | TileLang, ms | Edit to hover, ms | Faster | Cold check, ms | Faster |\n" + "|---" * 6 + "|")
-    with oracle() as tilelang, Client(LADDER[0].path.parent) as client:
+    with oracle(TILELANG_SECONDS) as tilelang, Client(LADDER[0].path.parent) as client:
         for name, subjects, count in (groups[part] for part in parts):
             yield from results_of(
                 name, list(islice(time_each(tilelang, client, subjects, importing), count)), importing
@@ -103,14 +106,13 @@ def beside_tilelang(parts: list[str], drawn: int) -> Iterator[Result]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; all by default")
-    parser.add_argument("--drawn", type=int, default=20, metavar="N", help="how many kernels to draw")
     arguments = parser.parse_args()
     parts = arguments.parts or list(PARTS)
     for part in set(parts).difference(PARTS):
         parser.error(f"there is no part {part}")
     compile_bytecode()
     compared = [part for part in parts if part != "scaling"]
-    results = list(beside_tilelang(compared, arguments.drawn)) if compared else []
+    results = list(beside_tilelang(compared)) if compared else []
     results += feedback_scaling.results() if "scaling" in parts else ()
     print("\n| Measure | Ours | Against | Ratio | Target |\n" + "|---" * 5 + "|", *results, sep="\n")
     return 0 if all(result.met for result in results) else 1

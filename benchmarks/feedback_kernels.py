@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.corpus import PARTS, files_of
+from benchmarks.corpus_files import tilelang_source
 from benchmarks.ladder import LADDER, Rung
 from benchmarks.oracle import rung_call
 from tile_compiler.driver import KernelReport
@@ -75,9 +76,16 @@ def rung_subject(rung: Rung) -> Subject:
     return Subject(rung.name, rung.path, text, analysed(rung.path, text, rung.function)[0], rung_call(rung))
 
 
-def candidates(*parts: str) -> Iterator[Subject]:
+def drawn() -> Iterator[Subject]:
+    return _candidates([*files_of(PARTS["examples"]), *files_of(PARTS["tile-kernels"])])
+
+
+def drawn_for_ascend() -> Iterator[Subject]:
+    return _candidates(sorted((tilelang_source() / "examples" / "ascend").rglob("*.py")))
+
+
+def _candidates(paths: list[Path]) -> Iterator[Subject]:
     """One kernel of each file outside the ladder, in a seeded order, if we lower it. The files stay as they are."""
-    paths = [path for part in parts for path in files_of(PARTS[part])]
     random.Random(SEED).shuffle(paths)
     for path in paths:
         source = SourceFile(str(path), read(str(path)).text)
@@ -86,9 +94,13 @@ def candidates(*parts: str) -> Iterator[Subject]:
             continue
         kernel = random.Random(f"{SEED} {path.name}").choice(kernels)
         previewed = kernel.compilations[0]
+        arguments = previewed.specialisation.arguments
         if lower(previewed).generated:
             call = call_of(source, kernel.function, previewed.specialisation)
-            subject = Subject(f"{path.stem}:{kernel.function.name}", path, source.text, kernel, call)
+            # TileLang needs a value even for the sizes that we keep symbolic.
+            symbolic = {name: given.value for name, given in arguments.items() if given.source == "symbolic"}
+            call = call._replace(arguments={**symbolic, **call.arguments})
+            subject = Subject(path.stem.removeprefix("example_"), path, source.text, kernel, call)
             try:
                 subject.edited(1)
             except ValueError:
