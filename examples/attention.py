@@ -27,7 +27,7 @@ def attention(Q, K, V, queries: int = 128, keys: int = 64):
     K: T.Tensor((heads, length, width), T.float16)
     V: T.Tensor((heads, length, width), T.float16)
     Out = T.empty((heads, length, width), T.float16)
-    scale = 1.4426950408889634 / width**0.5
+    scale = 1.4426950408889634 * T.rsqrt(T.float32(width))
 
     with T.Kernel(T.ceildiv(length, queries), heads, threads=256) as (tile, head):
         q = T.alloc_shared((queries, width), T.float16)

@@ -66,7 +66,7 @@ def test_generated_products(seed):
             m=pick([64, 128]),
             n=pick([32, 64, 96, 128]),
             k=pick([32, 64, 128]),
-            stages=pick([1, 2, 3]),
+            stages=pick([1, 2, 3, 5]),
             threads=pick([128, 256]),
             dtype=dtype,
             total="int32" if dtype == "int8" else "float32",
@@ -87,6 +87,11 @@ def test_a_plain_product_overlaps_its_groups_and_stores_16_bytes():
     assert "wgmma.wait_group.sync.aligned 1" in text and "setmaxnreg.inc.sync.aligned.u32 240" in text
     assert "__launch_bounds__(384, 1)" in text and "*(uint4*)&C[" in text
     assert "wgmma m64n128k16 on 1x2 warp groups" in notes
+
+
+def test_a_shallow_pipeline_frees_each_stage_at_once():
+    text, _ = checked(product(k=32, stages=3))
+    assert "wgmma.wait_group.sync.aligned 1" not in text
 
 
 @pytest.mark.parametrize(
@@ -130,7 +135,7 @@ def test_a_sparse_loop_inside_a_persistent_one():
                 for tile in T.serial(3):
                     T.clear(c)
                     steps = keep[tile, 0] * 5
-                    for step in T.Pipelined(steps, num_stages=2):
+                    for step in T.Pipelined(steps, num_stages=7):
                         if not masked or keep[tile, step] != 0:
                             T.copy(A[tile * 64, step * 32], a)
                             T.copy(B[step * 32, 0], b)

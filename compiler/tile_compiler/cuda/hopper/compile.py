@@ -16,6 +16,5 @@ def finish(lowering: Lowering, launch: Launch) -> Launch:
     body = *warp_group_numbers(lowering), *add_proxy_fences(launch.body, fetched_tiles(lowering))
     launch = add_producer(lowering, replace(launch, body=body))
     if any(isinstance(stmt, SetRegisters) for stmt in statements(launch.body)):
-        # `setmaxnreg` is ignored unless the launch bounds fix how many registers the block starts with.
-        launch = replace(launch, body=by_hand.as_alternatives(launch.body), options={"min_blocks": 1, **launch.options})
+        launch = replace(launch, body=by_hand.as_alternatives(launch.body))
     return launch

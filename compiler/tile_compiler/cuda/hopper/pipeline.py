@@ -37,6 +37,11 @@ _REGISTER_FILE = 64 * 1024
 _MAX_REGISTERS = 255
 _PRODUCER_REGISTERS = 24
 _REGISTER_STEP = 8
+_PRODUCT_BITS_PER_CYCLE = 2048 * 16
+"""A multiprocessor does 2,048 multiply-adds of 16-bit operands in a cycle."""
+_DRAIN_CYCLES = 200
+_FETCH_CYCLES = 1500
+"""From freeing a stage to its next tile's arrival. This and the drain are fitted to GEMMs on an H100."""
 _CONSUMERS_BARRIER = 1
 """The barrier pass takes its numbers from the top, and a specialised launch names none of its own."""
 
@@ -126,8 +131,13 @@ class _Specialised:
     def overlaps(self, lowering: Lowering) -> _Products | None:
         """The products, if they are all the work: one iteration's can then still run while the next's is issued."""
         work = [step for step in self.steps if not (isinstance(step, Let) and step.value.pure)]
-        alone = len(work) == 1 and self.loop.stages > 1 and self.pipeline.condition is TRUE
-        return work[0] if alone and isinstance(work[0], _Products) else None
+        if len(work) > 1 or self.pipeline.condition is not TRUE or not isinstance(work[0], _Products):
+            return None
+        # A stage is then freed only once the next has arrived, so the others must cover a whole fetch.
+        gemms = (gemm for gemm in work[0].gemms if isinstance(gemm, Gemm))
+        bits = sum(gemm.m * gemm.n * gemm.k * gemm.a.buffer.dtype.bits for gemm in gemms)
+        turn_cycles = bits // _PRODUCT_BITS_PER_CYCLE + _DRAIN_CYCLES
+        return work[0] if (self.loop.stages - 1) * turn_cycles >= _FETCH_CYCLES else None
 
     def consumer_loop(self, lowering: Lowering) -> Block:
         loop, origin, pipeline = self.loop, self.loop.origin, self.pipeline
