@@ -3,7 +3,7 @@
 import ast
 import re
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from tile_compiler.evaluate.host.torch import DTYPES
@@ -11,6 +11,7 @@ from tile_compiler.evaluate.values import DTypeName, TorchDType
 from tile_compiler.ir.dtypes import INT32, dtype, parse_dtype
 from tile_compiler.ir.expr import Var
 from tile_compiler.syntax.lines import STRING
+from tile_compiler.syntax.tree import WORD
 
 
 class Guess(NamedTuple):
@@ -21,6 +22,8 @@ class Guess(NamedTuple):
     recognised: bool = True
 
 
+_MOST_USES = 200
+_LONGEST_LINE = 300
 _SIZES = (128, 64, 256, 32, 16, 512, 1024, 8, 4, 2, 1)
 _LENGTHS = (4096, 1024, 256, 128, 64, 32, 16, 8, 4)
 _COUNTS = (4, 2, 1, 8, 16, 32, 64, 128)
@@ -119,7 +122,7 @@ def _dtypes(words: str, annotation: str, compared: list[object]) -> Guess:
 def _tuple_length(name: str, annotation: str, text: str) -> int | None:
     """How many items the code takes it to have, if it is a sequence."""
     word = re.escape(name.rpartition(".")[2])
-    if unpacked := re.search(rf"^([\w\s,()]+,[\w\s,()]*)=\s*[\w.]*\b{word}$", text, re.M):
+    if unpacked := re.search(rf"^([\w ()]++,[\w ,()]*+)=\s*[\w.]*\b{word}$", text, re.M):
         return len(re.findall(r"\w+", unpacked[1]))
     if indices := uses(name, r"\[(-?\d)\]", text):
         return max(2, *(index + 1 if index >= 0 else -index for index in map(int, indices)))
@@ -147,9 +150,18 @@ def _used_as_number(name: str, text: str) -> bool:
     return any(re.search(form, line) for line in text.split("\n") if name.rpartition(".")[2] in line for form in forms)
 
 
+def _near(name: str, text: str) -> str:
+    """The lines that mention the name, and the two before each. This bounds what our patterns can cost."""
+    word, lines = name.rpartition(".")[2], text.split("\n")
+    places = [place for place, line in enumerate(lines) if word in line and word in WORD.findall(line)]
+    kept = {near for place in places[:_MOST_USES] for near in range(max(0, place - 2), place + 1)}
+    return "\n".join(lines[place][:_LONGEST_LINE] for place in sorted(kept))
+
+
+@lru_cache(maxsize=256)
 def guess(name: str, annotation: str, text: str) -> Guess:
     """`text` is the source that uses the name."""
-    words = _words(name)
+    words, text = _words(name), _near(name, text)
     kind = re.sub(r"^Optional\[(.*)\]$|\s*\|\s*None|None\s*\|\s*", r"\1", annotation.strip("'\""))
     compared = literals(" ".join(uses(name, _COMPARED, text) + re.findall(r"Literal\[(.*?)\]", kind)))
     if kind == "bool":

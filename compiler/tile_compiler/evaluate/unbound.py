@@ -16,6 +16,9 @@ from tile_compiler.ir.expr import Expr
 from tile_compiler.spelling import did_you_mean, nearest
 from tile_compiler.syntax.tree import Statement, walk
 
+_MOST_SEARCHES = 200
+"""Each reads the whole file, and a kernel with so many failures has been told enough."""
+
 
 def _enclosing(scope: Scope | None) -> Iterator[Scope]:
     while scope:
@@ -34,8 +37,17 @@ def undefined(m: Machine, name: str) -> object:
     if m.reads is not None:
         m.reads.add("")  # The answer rests on the whole file.
     unknown = Unknown(f"`{name}` has no value here")
+    if m.notes.failures > _MOST_SEARCHES:
+        return unknown
     if m.run is None or m.frame.lost or any(scope.owner and scope.owner.problem for scope in scopes):
         return unknown
+    if any(
+        isinstance(held, Failed) and name.startswith(begun)
+        for scope in scopes
+        for begun, held in scope.values.items()
+        if len(begun) > 2
+    ):
+        return unknown  # A broken line may be about to define it.
     if any(scope.owner and _binds(scope.owner.body, name) for scope in scopes):
         if m.frame.uncertain or not m.building or m.run.guessed:
             m.taint |= m.run.decided

@@ -28,7 +28,9 @@ _BEFORE = {
     "case": "match 1:\n ",
 }
 _AFTER = {"try": "\nfinally: pass", "@": "\ndef f(): pass", "match": "\n case _: pass"}
-_NESTING = rf"(\b[rR]?[fFtT][rR]?)?(?:{STRING})|[-+*/%@&|^~.,()\[\]{{}}]|<<|>>|\b(?:and|or|not|if|for|lambda|await)\b"
+_NESTING = (
+    rf"(\b[rR]?[fFtT][rR]?)?(?:{STRING})|\\['\"]|[-+*/%@&|^~.,()\[\]{{}}]|<<|>>|\b(?:and|or|not|if|for|lambda|await)\b"
+)
 
 
 class Problem(NamedTuple):
