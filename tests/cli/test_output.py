@@ -67,6 +67,17 @@ def test_summary_admits_partial_checks(project):
     assert "1 kernel in 1 file, 1 only in part" in project.out
 
 
+def test_notes_say_what_stopped_a_few_kernels_and_always_name_a_limit(project):
+    project.write("huge.py", project.good.replace("tile[i] * 2", "tile[i] * 10**10**10"))
+    for _ in ("fresh", "cached"):
+        assert project() == 0
+        assert "note: huge.py:8: `double` was checked only in part: line 13" in project.err
+    for name in "abc":
+        project.write(f"{name}.py", "import absent\n" + project.good.replace("T.copy", "absent.load"))
+    assert project() == 0
+    assert project.err.count("note:") == 1 and "the limit of" in project.err
+
+
 def test_statistics(project):
     for name, text in {"a.py": project.bad, "b.py": project.bad, "c.py": project.misspelt}.items():
         project.write(name, text)

@@ -22,6 +22,8 @@ from tile_lsp.workspace.files import FileText, InputError, decode, may_hold_kern
 from tile_lsp.workspace.outcome import Outcome, fix_all, outcome_of, outcome_of_error
 from tile_lsp.workspace.settings import rules_named
 
+_MOST_OBSTACLES_SHOWN = 3
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
@@ -141,6 +143,7 @@ def execute(arguments: argparse.Namespace) -> int:
         _print_diffs(outcomes)
     else:
         _print_findings(findings, arguments, Snippets(Painter(report_to), texts), report_to)
+        _print_obstacles(outcomes)
         if arguments.output_format not in FORMATS:
             print(_summary(outcomes, findings), file=report_to)
     for failure in failures:
@@ -172,6 +175,14 @@ def _print_findings(findings: list[Finding], arguments: argparse.Namespace, snip
         text = "\n".join(map(snippets.full, findings))
     if text:
         print(text, file=to)
+
+
+def _print_obstacles(outcomes: Sequence[Outcome]) -> None:
+    """A large tree always has some, which the summary counts. A limit that was hit is named all the same."""
+    notes = [(outcome.path, obstacle) for outcome in outcomes for obstacle in outcome.obstacles]
+    for path, obstacle in notes:
+        if len(notes) <= _MOST_OBSTACLES_SHOWN or " limit " in obstacle:
+            print(printable(f"note: {shown_path(path)}:{obstacle}"), file=sys.stderr)
 
 
 def _summary(outcomes: Sequence[Outcome], findings: Sequence[Finding]) -> str:

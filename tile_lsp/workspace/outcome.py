@@ -21,6 +21,8 @@ class Outcome(NamedTuple):
     """Kernels that were checked only in part, or not at all."""
     failures: tuple[str, ...] = ()
     """Why the check cannot be trusted: the file was unusable, or we crashed."""
+    obstacles: tuple[str, ...] = ()
+    """What stopped each of the partial kernels in which no error was found."""
     fixed: int = 0
     diff: str = ""
 
@@ -40,8 +42,13 @@ def failure_message(path: str, error: Exception) -> str:
 def outcome_of(analysis: Analysis) -> Outcome:
     report = analysis.report
     crashes = (crash_report(f"{c.span.path}:{c.span.line}: `{c.kernel}`", c.trace) for c in report.crashes)
-    partial = sum(not kernel.understood for kernel in report.kernels)
-    return Outcome(analysis.path, report.findings, len(report.kernels), partial, tuple(crashes))
+    partial = [kernel for kernel in report.kernels if not kernel.understood]
+    obstacles = []
+    for function, compilations in partial:
+        stopped = [each.specialisation.obstacle for each in compilations if each.specialisation.obstacle]
+        if stopped and not any(each.errors for each in compilations):
+            obstacles.append(f"{function.name_span.line}: `{function.name}` was checked only in part: {stopped[0]}")
+    return Outcome(analysis.path, report.findings, len(report.kernels), len(partial), tuple(crashes), tuple(obstacles))
 
 
 def outcome_of_error(workspace: Workspace, request: Request, path: str, error: Exception) -> Outcome:
