@@ -1,5 +1,6 @@
 """The emitted C++ must compute what the kernel says, whatever C++ would promote, truncate or round."""
 
+import itertools
 import os
 import random
 
@@ -101,12 +102,26 @@ def test_four_bit_integers_wrap_and_keep_their_sign(loop, tmp_path):
     assert (results["back"][0] == results["S"][0]).all()
 
 
+def test_every_cast_keeps_a_value_that_both_types_hold(tmp_path):
+    dtypes = (*INTEGERS, *NARROW, "int4", "uint4", "float32", "float64", "bool")
+    pairs = list(itertools.product(dtypes, repeat=2))
+    lines = ["i = T.get_thread_binding()"]
+    for row, (first, second) in enumerate(pairs):
+        value = "T.abs(X[i])" if "uint" in first + second else "X[i]"
+        lines += [f'v{row} = T.cast({value}, "{first}")', f'out[{row}, i] = T.cast(v{row}, "{second}")']
+    values = np.array([-6, -3, -1.5, -0.5, 0, 1, 1.5, 4], np.float32)
+    text = kernel({"X": ((8,), "float32"), "out": ((len(pairs), 8), "float32")}, lines, 8)
+    actual, expected = run_on_host(text, tmp_path, {"X": values})["out"]
+    assert not [pair for pair, ours, right in zip(pairs, actual, expected, strict=True) if (ours != right).any()]
+    assert list(actual[pairs.index(("float16", "int4"))]) == [-6, -3, -1, 0, 0, 1, 1, 4]
+
+
 def test_half_precision_arithmetic_keeps_tilelangs_types(tmp_path):
     formulas = [
         form.format(a=a, b=b)
         for a, b in (("H[i]", "H[63 - i]"), ("B[i]", "B[63 - i]"), ("H[i]", "B[i]"), ("E[i]", "E[63 - i]"))
         for form in (
-            *("{a} * {b} + {a}", "{a} * 0.1", "{a} * 3", "-{a} - {b}", "{a} / (T.abs({b}) + 1)", "T.max({a}, {b})"),
+            *("{a} * {b} + {a}", "{a} * 0.1", "{a} * 3", "-{a} - {b}", "{a} / ({b} * {b} + 1)", "T.max({a}, {b})"),
             *("T.if_then_else({a} < {b}, {a}, 0)", "T.floor({a} * 3)", 'T.cast({a} * 9, "int32")', "{a} * i"),
         )
     ]
@@ -115,6 +130,32 @@ def test_half_precision_arithmetic_keeps_tilelangs_types(tmp_path):
     text = kernel({**tensors, "out": ((len(formulas), 64), "float32")}, lines)
     actual, expected = run_on_host(text, tmp_path)["out"]
     assert not [text for text, ours, right in zip(formulas, actual, expected, strict=True) if (ours != right).any()]
+
+
+VECTORS = {
+    "slices": ("float32", "B[i * 4 : i * 4 + 4] = A[i * 4 : i * 4 + 4]"),
+    "a misaligned ramp": ("float32", "B[T.Ramp(i * 4, 1, 4)] = A[T.Ramp(i * 3 + 1, 1, 4)] * T.Broadcast(A[i], 4)"),
+    "a ramp of shorts": ("int16", "B[T.Ramp(i * 4, 1, 4)] = A[T.Ramp(i, 1, 4)] + T.Broadcast(T.int16(3), 4)"),
+    "a vector dtype": ("float32x4", "B[i] = T.max(A[i] * A[i + 1], A[i + 2])"),
+    "a vector of bytes": ("int8x4", "B[i] = A[i] - A[i + 1]"),
+    "a vector of halves": ("float16x2", 'B[i] = T.cast(T.cast(A[i], "float32x2") + A[i + 1], "float16x2")'),
+    "a wide vector": ("int32x8", "B[i] = A[i] + A[i + 1]"),
+    "bits of a vector": ("uint32", 'B[i] = T.reinterpret("uint32", T.reinterpret("int8x4", A[i]) * T.int8(3))'),
+    "bits of a float": ("float32", 'B[i] = T.reinterpret("float32", T.reinterpret("int32", A[i]) >> 23 << 23)'),
+    "bits of a half": ("bfloat16", 'B[i] = T.reinterpret("bfloat16", T.reinterpret("int16", A[i]) & T.int16(-16))'),
+    "a view of bytes": ("uint8", 'T.view(B, (64,), "uint32")[i] = T.view(A, (64,), "uint32")[63 - i] >> 3'),
+    "a view of nibbles": ("uint8", 'B[i] = T.cast(T.view(A, (512,), "float4_e2m1fn")[i * 3], "float32") * 2 + 12'),
+    "packed nibbles": ("int4", "B[T.Ramp(i * 4, 1, 4)] = A[T.Ramp(i * 4, 1, 4)] + A[T.Ramp(i, 1, 4)]"),
+    "truths": ("bool", "B[i] = (A[i] ^ A[i + 1]) | (not A[i + 2]) & (A[i] != A[i + 3])"),
+}
+
+
+@pytest.mark.parametrize("name", VECTORS)
+def test_vectors_and_bits(name, tmp_path):
+    dtype, line = VECTORS[name]
+    text = kernel({"A": ((256,), dtype), "B": ((256,), dtype)}, ["i = T.get_thread_binding()", line])
+    actual, expected = run_on_host(text, tmp_path)["B"]
+    assert expected.any() and (actual == expected).all()
 
 
 @pytest.mark.parametrize(("rows", "columns"), [(5, 64), (7, 52), (3, 51)])

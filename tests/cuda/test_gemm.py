@@ -5,6 +5,7 @@ import itertools
 import pytest
 
 from tests.interpreting import assert_lowering_agrees, facts_of
+from tests.support import generated
 from tile_compiler.cuda.compile import generate
 from tile_lsp.run.nvrtc import compile_cuda
 
@@ -68,6 +69,29 @@ def test_every_policy(policy, threads):
 @pytest.mark.parametrize("depth", [16, 40, 100, 200])
 def test_pipelines_of_any_length_over_ragged_tiles(stages, depth):
     assert_lowering_agrees(gemm("f16.f32", M=50, N=41, K=depth, depth=32, stages=stages))
+
+
+@pytest.mark.parametrize("flip", [False, True])
+@pytest.mark.parametrize("total", ["float16", "float32"])
+def test_fragments_of_a_product_move_as_matrices(total, flip):
+    text = f"""
+        @T.prim_func
+        def main(A: T.Tensor((32, 32), "float16"), C: T.Tensor((32, 32), "float16")):
+            with T.Kernel(1, threads=64):
+                S, result = T.alloc_shared((32, 32), "float16"), T.alloc_shared((2, 32, 32), "float16")
+                a, c = T.alloc_fragment((32, 32), "float16"), T.alloc_fragment((32, 32), "{total}")
+                T.copy(A, S)
+                T.copy(S, a)
+                T.copy(S, c)
+                T.gemm(a, S, c, transpose_A={flip})
+                T.copy(c, result[1, :, :])
+                T.copy(result[1, :, :], C)
+    """
+    code = generated(text, target="sm_90a")
+    assert {f"ldmatrix.x4{'.trans' * flip}", "ldmatrix.x4", "stmatrix.x4"} <= set(code.notes.values())
+    assert "stmatrix" not in generated(text, target="sm_80").text
+    compile_cuda(code.text, "sm_90a")
+    assert_lowering_agrees(text, target="sm_90a")
 
 
 @pytest.mark.parametrize("types", TYPES)

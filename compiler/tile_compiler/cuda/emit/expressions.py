@@ -129,9 +129,9 @@ class Printer(CPrinter):
         piece = self.piece(value)
         if is_narrow(value.dtype) or (is_narrow(dtype) and value.dtype not in (FLOAT32, FLOAT64)):
             piece = self.convert(piece, FLOAT32)
-        elif value.dtype.is_float and dtype.is_integer and dtype.bits < 8:
+        if value.dtype.is_float and dtype.is_integer and dtype.bits < 8:
             piece = self.convert(piece, INT32)
-        if dtype == FLOAT32 and (is_narrow(value.dtype) or value.dtype.element == "tfloat32"):
+        if _TYPES.get(dtype.element) == "float" and (is_narrow(value.dtype) or value.dtype.element == "tfloat32"):
             return piece
         return self._from_float(piece, dtype) if dtype.is_float else self.convert(piece, dtype)
 

@@ -16,7 +16,8 @@ template <typename T> __device__ T power(T x, int exponent) {
   return result;
 }""",
     "vector": """
-template <typename T, int N> struct alignas(sizeof(T) * N & -(sizeof(T) * N)) vector { T lane[N]; };""",
+// Aligned to the largest power of two that divides its size, up to 16.
+template <typename T, int N> struct alignas((sizeof(T) * N | 16) & -(sizeof(T) * N | 16)) vector { T lane[N]; };""",
     "bit_cast": """
 template <typename To, typename From> __device__ To bit_cast(From from) {
   To to = {};
