@@ -1,5 +1,6 @@
 """Diagnostics over stdio: what is published, when, and where."""
 
+import asyncio
 import os
 import signal
 import sys
@@ -11,6 +12,7 @@ import pytest
 
 from benchmarks.lsp_client import Client
 from tests.editor.samples import GEMM, MISSPELT, applied, covered, place, problems
+from tile_lsp.server.worker_link import WorkerLink
 
 PUBLISH = "textDocument/publishDiagnostics"
 UNCLEARED = GEMM.replace("            T.clear(total)\n", "")
@@ -157,3 +159,22 @@ def test_nothing_is_imported_from_the_working_directory(tmp_path):
     with Client(tmp_path) as client:
         assert problems(client.diagnostics(client.open(tmp_path / "kernel.py", UNCLEARED))) == ["uninitialized-read"]
     assert not (tmp_path / "imported").exists()
+
+
+def test_a_complete_check_gives_way_to_a_request():
+    """The worker is still starting, so the idle question is still open when the other arrives."""
+
+    async def scenario():
+        link, finished = WorkerLink({}), []
+
+        async def note(name, answer):
+            await answer
+            finished.append(name)
+
+        idle = asyncio.create_task(note("idle", link.ask_when_idle("outdated", [])))
+        await asyncio.sleep(0.01)
+        await asyncio.gather(note("request", link.ask("outdated", [])), idle)
+        link.close()
+        return finished
+
+    assert asyncio.run(scenario()) == ["request", "idle"]

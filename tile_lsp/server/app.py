@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from contextlib import ExitStack
-from functools import cached_property, reduce
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -59,7 +59,10 @@ class Server(LanguageServer):
 
     def client_has(self, capability: str) -> Any:
         """By its dotted path in lsprotocol's spelling, such as `window.work_done_progress`."""
-        return reduce(lambda held, name: getattr(held, name, None), capability.split("."), self.client_capabilities)
+        held: Any = self.client_capabilities
+        for name in capability.split("."):
+            held = getattr(held, name, None)
+        return held
 
     @cached_property
     def _scratch(self) -> Path:

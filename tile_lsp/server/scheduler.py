@@ -171,7 +171,7 @@ class Scheduler:
                     self._publish(revision, complete)
         except WorkerFailed as failure:
             revision.analysed = False
-            self._publish(revision, _not_checked(revision.document, str(failure)))
+            self._publish(revision, _not_checked(revision, str(failure)))
 
     def _publish(self, revision: Revision, checked: Checked) -> None:
         revision.checked = checked
@@ -197,7 +197,9 @@ class Scheduler:
                 return checked
 
 
-def _not_checked(document: Document, trace: str) -> Checked:
-    message = f"This file could not be checked. {OUR_BUG}"
+def _not_checked(revision: Revision, trace: str) -> Checked:
+    """What a quick pass found before the failure still stands."""
+    document, found = revision.document, revision.checked or Checked()
     span = Span(document.path, 1, 1, 1, len(document.line(1)) + 1)
-    return Checked((Problem("internal-error", "warning", span, message),), traces=(trace,))
+    warning = Problem("internal-error", "warning", span, f"This file could not be checked in full. {OUR_BUG}")
+    return found._replace(problems=(warning, *found.problems), traces=(trace,))

@@ -9,7 +9,7 @@ from pathspec import GitIgnoreSpec
 
 @lru_cache(maxsize=256)
 def _compiled(patterns: tuple[str, ...]) -> GitIgnoreSpec:
-    valid = []
+    valid: list[str] = []
     for pattern in patterns:
         with suppress(ValueError):  # Git, too, lets a malformed pattern match nothing.
             valid += GitIgnoreSpec.from_lines([pattern]).patterns

@@ -121,7 +121,7 @@ def _settings(value: object, root: str, consulted: list[str]) -> tuple[Settings,
     for key in section.keys() - KEYS:
         raise InputError(f"there is no setting `{key}`.{did_you_mean(key, KEYS) or ' Settings: ' + ', '.join(KEYS)}")
 
-    severity = {}
+    severity: dict[str, Severity] = {}
     for name, level in _table("severity", section.get("severity", {})).items():
         if level not in get_args(Severity):
             raise InputError(f'the severity of `{name}` must be "error", "warning" or "hint"')

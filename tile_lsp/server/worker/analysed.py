@@ -30,10 +30,10 @@ class AnalysedFile:
 
     @cached_property
     def lines(self) -> list[str]:
-        return [line.rstrip("\r\n") for line in split_lines(self.analysis.text)]
+        return split_lines(self.analysis.text)
 
     def line(self, number: int) -> str:
-        return self.lines[number - 1] if 0 < number <= len(self.lines) else ""
+        return self.lines[number - 1].rstrip("\r\n") if 0 < number <= len(self.lines) else ""
 
     def word(self, span: Span) -> str:
         return self.line(span.line)[span.column - 1 : span.end_column - 1]

@@ -65,7 +65,7 @@ def carry_over(earlier: Checked, edit: KernelEdit, fresh: Checked) -> Checked | 
 
     def is_own(problem: Problem) -> bool:
         edits = problem.fix.edits if problem.fix else ()
-        places = (problem.span, *(each.span for each in (*problem.related, *edits)))
+        places = (problem.span, *(at for at, _ in (*problem.related, *edits)))
         return any(at.path == span.path and at.line <= span.end_line and span.line <= at.end_line for at in places)
 
     def moved(at: Span) -> Span:
