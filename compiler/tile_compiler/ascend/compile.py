@@ -59,7 +59,7 @@ def generate(facts: Facts) -> Generated:
         params = (*kernel.params, *_dynamic_sizes(kernel, launch, code), *workspaces)
         name = emitter.entry(f"{kernel.name}_kernel", Function(launch, params, programs, placed))
         grid = tuple(map(facts.of(survey).resolve, launch.grid))
-        entries.append(Entry(name, params, grid, launch.threads or (index(1),), index(_ub_bytes(placed))))
+        entries.append(Entry(name, params, grid, (2 if launch.thread_vars else 1,), index(_ub_bytes(placed))))
         placements |= placed | {tile: placed[half] for tile, half in halves.items() if half in placed}
     return Generated("ascendc", emitter.lines(), tuple(entries), placements, lowering.notes)
 

@@ -139,7 +139,7 @@ class CubeLowering(Lowering):
         if constant(sums.row) != 0:
             raise Refusal(f"a product into the lower rows of `{stmt.c.buffer.name}` is not supported")
         c = sums.at().written
-        if scopes[0] is Scope.L0A:
+        if stmt.a.buffer.scope is Scope.L0A:
             self.notes[origin] = f"one {stmt.m}x{stmt.n}x{stmt.k} Mmad"
             return self.mmad(stmt, c, self._l0(stmt.a), self._l0(stmt.b), stmt.k, stmt.clear)
 

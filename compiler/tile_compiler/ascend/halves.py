@@ -24,6 +24,18 @@ def _all_rows(region: Region) -> bool:
     return region.starts[:1] == (ZERO,) and region.extents[0] is region.buffer.shape[0]
 
 
+def _with_regions(stmt: Stmt, regions: dict[str, Region]) -> Stmt:
+    return replace(stmt, **regions)  # type: ignore[arg-type]
+
+
+def _first_axis(loop: For | Parallel) -> tuple[Var, Expr]:
+    return (loop.var, loop.extent) if isinstance(loop, For) else (loop.vars[0], loop.extents[0])
+
+
+def _is_row(region: Region, loop: For | Parallel) -> bool:
+    return (region.starts[0], region.buffer.shape[0]) == _first_axis(loop) and region.extents[0] is ONE
+
+
 def _row_operands(stmt: Stmt) -> dict[str, Region]:
     """The fields whose first axes run together, if row `i` of the result needs only row `i` of each."""
     fields = {name: value for name, value in vars(stmt).items() if isinstance(value, Region)}
@@ -61,19 +73,27 @@ class _Halves:
         """The variable and extent of a loop, each of whose iterations uses one row of the tiles and keeps no state."""
         if not isinstance(stmt, For | Parallel) or not (touched := self._touched(stmt)):
             return None
-        var, extent = (stmt.var, stmt.extent) if isinstance(stmt, For) else (stmt.vars[0], stmt.extents[0])
         for each in statements(stmt.body):
-            written = {access.region.buffer for access in each.accesses() if access.mode != "read"}
-            plain = bool(written) or isinstance(each, For | If | Parallel | Let)
-            if not plain or any(buffer.scope is not Scope.GLOBAL for buffer in written - self.tiles):
+            written = [access.region for access in each.accesses() if access.mode != "read"]
+            if not written and not isinstance(each, For | If | Parallel | Let):
                 return None
-        by_row = (r.starts[0] is var and r.extents[0] is ONE and r.buffer.shape[0] is extent for r in touched)
-        return (var, extent) if all(by_row) else None
+            for region in written:
+                moves = any(_first_axis(stmt)[0] in start.vars for start in region.starts)
+                if not moves or (region.buffer not in self.tiles and region.buffer.scope is not Scope.GLOBAL):
+                    return None
+        return None if any(not _is_row(region, stmt) for region in touched) else _first_axis(stmt)
 
     def _obstacles(self, block: Block) -> Iterator[Buffer]:
         for stmt in block:
             if self._row_loop(stmt):
                 continue
+            if isinstance(stmt, For | Parallel):
+                # Without the tiles that it uses in another way, it may yet be a loop over rows.
+                touched = self._touched(stmt)
+                others = [region.buffer for region in touched if not _is_row(region, stmt)]
+                if 0 < len(others) < len(touched):
+                    yield from others
+                    continue
             rows = list(_row_operands(stmt).values())
             on_chip = [region for region in rows if region.buffer.scope is Scope.UB]
             even = all(r.buffer in self.tiles and _all_rows(r) and r.extents[0] is rows[0].shape[0] for r in on_chip)
@@ -92,7 +112,7 @@ class _Halves:
         if stmt.blocks() and not isinstance(stmt, Parallel):
             return map_blocks(stmt, self.block)
         if self._touched(stmt):
-            return replace(stmt, **{name: self._half(region) for name, region in _row_operands(stmt).items()})
+            return _with_regions(stmt, {name: self._half(region) for name, region in _row_operands(stmt).items()})
         accesses = (access for each in statements((stmt,)) for access in each.accesses())
         stores = any(access.mode != "read" and access.region.buffer.scope is Scope.GLOBAL for access in accesses)
         return If(stmt.origin, binary("eq", self.vid, 0), (stmt,)) if stores else stmt
@@ -122,7 +142,7 @@ class _Halves:
                 for name, value in vars(stmt).items()
                 if isinstance(value, Region) and value.buffer in self.tiles
             }
-            return map_blocks(replace(stmt, **regions), lambda inner: tuple(map(rehoused, inner)))
+            return map_blocks(_with_regions(stmt, regions), lambda inner: tuple(map(rehoused, inner)))
 
         def moved_on(node: Expr) -> Expr:
             return substitute(transform(node, load), {var: self.vid * half + row})

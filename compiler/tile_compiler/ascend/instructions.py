@@ -120,7 +120,7 @@ def vector_call(
                     raise Refusal(f"`{buffer.name}` belongs to the code outside this vector function", stmt.origin)
                 scalars[Load(buffer, (ZERO,))] = None
         scalars |= dict.fromkeys(sorted(variables - declared, key=lambda var: var.order))
-    arguments = (*tensors.values(), *scalars)
+    arguments: tuple[Argument, ...] = (*tensors.values(), *scalars)
     return VectorCall(origin, "V", "", arguments, "vector", kind, thread_vars, threads, list(code))
 
 

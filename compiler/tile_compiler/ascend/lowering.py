@@ -12,7 +12,7 @@ from tile_compiler.ir.expr import FALSE, TRUE, ZERO, Expr, Index, Load, Var, con
 from tile_compiler.ir.kernel import Kernel
 from tile_compiler.ir.statements import Allocate, Assume, Block, For, If, Let, Op, Parallel, Stmt, Store
 from tile_compiler.ir.traverse import map_blocks
-from tile_compiler.ops.ascend.cores import PRIVATE, moved
+from tile_compiler.ops.ascend.cores import PRIVATE, moved, pipe_of
 from tile_compiler.ops.ascend.hardware import ALIGNMENTS, BLOCK, OWNERS, PATHS, Pipe, round_up, syncs_itself
 from tile_compiler.ops.ascend.sync import CrossFlag, Flag, PipeBarrier, SyncAll
 from tile_compiler.ops.ascend.transfer import Transfer, is_global
@@ -169,9 +169,7 @@ class Lowering:
             code = (For(origin, var, extent, code, options={INDEPENDENT: True}),)
         if isinstance(stmt, AtomicTile):
             code = self.atomically(stmt, code, OWNERS[tile.buffer.scope] == "cube")
-        self.notes[origin] = _describe(
-            stmt, route, dtype, PATHS[(Scope.GLOBAL, tile.buffer.scope)[:: 1 if loads else -1]]
-        )
+        self.notes[origin] = _describe(stmt, route, dtype)
         return (*before, *guarded(origin, route.guard, (*lets, *code)))
 
     def reaches(self, route: Plan, tile: Region) -> bool:
@@ -203,12 +201,12 @@ class Lowering:
         raise NotImplementedError
 
 
-def _describe(stmt: Op, route: Plan, dtype: DType, pipe: Pipe) -> str:
+def _describe(stmt: Op, route: Plan, dtype: DType) -> str:
     def most(count: Expr, scale: int = 1) -> str:
         return f"{'' if count.lo == count.hi else 'up to '}{count.hi * scale}"
 
     size = dtype.bytes_for(1)
-    text = f"{'atomic ' * isinstance(stmt, AtomicTile)}DMA on {pipe}"
+    text = f"{'atomic ' * isinstance(stmt, AtomicTile)}DMA on {pipe_of(stmt)}"
     if route.rows.hi > MAX_ROWS or route.columns.hi > 1 << 21:
         return text
     text += (

@@ -6,7 +6,7 @@ from collections import ChainMap
 from collections.abc import Mapping
 
 from tile_compiler.dialects.arguments import Parameter, Shape, Size, choice, given, to_buffer
-from tile_compiler.dialects.ascend import registers, schedulers, tile
+from tile_compiler.dialects.ascend import effects, registers, schedulers
 from tile_compiler.dialects.ascend.launch_950 import AtomicMode, BlockLaunch, Threads, block_launch
 from tile_compiler.dialects.ascend.shared import OnCore, documented, made, one_axis, pin, pipe_named
 from tile_compiler.dialects.definition import Table
@@ -409,7 +409,7 @@ for _name, _parameters, _target, _help in (
     ("ascend_get_buf", "pipe, buf_id, mode=False", 0, "The pipe takes a lock."),
     ("ascend_rls_buf", "pipe, buf_id, mode=False", 0, "The pipe releases a lock."),
 ):
-    tile.add_intrinsic(TABLE, "", _name, _parameters, _help, _target)
+    effects.add_intrinsic(TABLE, "", _name, _parameters, _help, _target)
 
 
 def module(common: Mapping[str, object]) -> NativeModule:

@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import cast
 
 from tile_compiler.dialects.arguments import Shape, Size, choice, given
-from tile_compiler.dialects.ascend import tile
+from tile_compiler.dialects.ascend import effects, tile
 from tile_compiler.dialects.ascend.programs import CROSS_FLAGS, by_core
 from tile_compiler.dialects.ascend.shared import (
     OnCore,
@@ -305,7 +305,7 @@ for _name, _parameters, _target, _help in (
     ("clear_flag", "fmap", 0, "Waits for the listed flags."),
     ("annotate_padding", "padding_map", 0, "Sets what a load from outside a tensor gives."),
 ):
-    tile.add_intrinsic(TABLE, "", _name, _parameters, _help, _target)
+    effects.add_intrinsic(TABLE, "", _name, _parameters, _help, _target)
 
 
 @lru_cache(maxsize=1)
@@ -327,5 +327,5 @@ class _Language(Complete):
 
 
 def module(common: Mapping[str, object]) -> NativeModule:
-    own = made(TABLE) | {"tile": Complete("T.tile", made(tile.TABLE, "T.tile"))}
+    own = made(TABLE) | {"tile": Complete("T.tile", made(tile.TABLE, "T.tile") | made(effects.TILE, "T.tile"))}
     return _Language("tilelang.language", ChainMap(own, common), ("ascend", "ascend_tile", "print", "tir"))  # type: ignore[arg-type]

@@ -53,8 +53,8 @@ class _Atomics:
     def _statement(self, stmt: Stmt) -> Block:
         if isinstance(stmt, AtomicMode):
             self._current = stmt.kind
-            number = index(self._kinds.index(stmt.kind) + 1 if stmt.kind else 0)
-            return (Store(stmt.origin, self._cell, (ZERO,), number),) if self._cell else ()
+            mode = index(self._kinds.index(stmt.kind) + 1 if stmt.kind else 0)
+            return (Store(stmt.origin, self._cell, (ZERO,), mode),) if self._cell else ()
         if not (isinstance(stmt, Copy) and is_global(stmt.dst) and stmt.src.buffer.scope in OWNERS):
             return (stmt if is_vector_function(stmt) else map_blocks(stmt, self._block),)
         result: Stmt = stmt

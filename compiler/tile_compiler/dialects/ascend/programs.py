@@ -7,6 +7,7 @@ the n-th of the other, and the reader waits for the writer. That is done here, s
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 from tile_compiler.findings import Refusal
@@ -78,7 +79,7 @@ class _Bridges:
         if path == (Scope.L0C, Scope.UB):
             workspace = self._workspace(source.buffer, target.buffer, origin)
             sent = source.buffer.whole() if any(self._vid in start.vars for start in source.starts) else source
-            out = type(stmt)(**{**vars(stmt), "src": sent, "dst": self._part(workspace, sent), "corner": None})
+            out = replace(stmt, src=sent, dst=self._part(workspace, sent), corner=None)
             back = Copy(origin, self._part(workspace, source), target)
             return Section(origin, "cube", (out,)), Section(origin, "vector", (back,))
         if path == (Scope.UB, Scope.L1):
@@ -101,7 +102,7 @@ class _Bridges:
         load = Copy(workspace.origin, self._part(workspace, tile.whole()), tile.whole())
         result: list[Stmt] = []
         for number, stmt in enumerate(block):
-            result += [Section(load.origin, "cube", (Copy(**vars(load)),))] * (number in places) + [stmt]
+            result += [Section(load.origin, "cube", (replace(load),))] * (number in places) + [stmt]
         return tuple(result)
 
 
@@ -140,10 +141,10 @@ def _handshakes(programs: Mapping[Core, Block]) -> Iterator[_Handshake | Refusal
     ends: dict[Buffer, dict[Core, list[_End]]] = defaultdict(lambda: defaultdict(list))
     for core, block in programs.items():
         for stmt, parents in with_parents(block):
-            for side in filter(is_global, sides := moved(stmt) or ()):
-                if "workspace" in side.buffer.name:
+            for writes, side in enumerate(moved(stmt) or ()):
+                if is_global(side) and "workspace" in side.buffer.name:
                     chain = (*(parent for parent in parents if isinstance(parent, For)), stmt)
-                    ends[side.buffer][core].append(_End(core, side, side is sides[-1], chain))
+                    ends[side.buffer][core].append(_End(core, side, bool(writes), chain))
     for workspace, found in ends.items():
         cube, vector = found["cube"], found["vector"]
         if cube and vector and [end.writes for end in cube] != [not end.writes for end in vector]:
@@ -197,8 +198,8 @@ def _with_handshakes(programs: dict[Core, Block], manual: list[CrossFlag]) -> di
         # Under `T.Pipelined` tilelang-ascend keeps several versions of the workspace. We keep one, and wait for it.
         if not manual and _may_overtake(shake, shakes, order):
             free, wait = signal(shake.reader, shake.writer, shake)
-            before[shake.reader.chain[0]].insert(0, CrossFlag(**vars(free)))
-            after[shake.writer.chain[0]].append(CrossFlag(**vars(wait)))
+            before[shake.reader.chain[0]].insert(0, replace(free))
+            after[shake.writer.chain[0]].append(replace(wait))
 
     def insert(block: Block) -> Block:
         return tuple(each for stmt in block for each in (*before[stmt], map_blocks(stmt, insert), *after[stmt]))

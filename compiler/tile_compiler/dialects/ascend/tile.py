@@ -12,7 +12,7 @@ from tile_compiler.findings import Mistake
 from tile_compiler.ir import arith
 from tile_compiler.ir.buffers import Buffer, Region
 from tile_compiler.ir.dtypes import BFLOAT16, UINT8, DType
-from tile_compiler.ir.expr import ONE, ZERO, Address, Expr, Load, Operator, constant
+from tile_compiler.ir.expr import ONE, ZERO, Expr, Operator, constant
 from tile_compiler.ir.printer import show, show_shape
 from tile_compiler.ir.statements import Block, Stmt
 from tile_compiler.ops.ascend import transfer, vector
@@ -36,8 +36,6 @@ from tile_compiler.ops.operands import Operand, differ, quoted, region_of
 from tile_compiler.ops.reduce import Reduce, ReduceKind
 
 TABLE = Table()
-
-_POINTERS = ("dst", "src", "src0", "src1", "ub")
 
 
 def _second(context: Context, function: str, value: object, like: Region) -> Region | Expr:
@@ -342,58 +340,6 @@ def topk(context: Context, dst: Operand, src: Operand, K: Size, actual_num: Size
 def datacachecleanandinvalid_experiment(context: Context, dst: Operand, CacheLine: object, DcciDst: object) -> Stmt:
     """Writes the scalar unit's cache back to global memory, and drops it."""
     return Intrinsic(context.origin, "tile.datacachecleanandinvalid_experiment", reads=(region_of(dst),))
-
-
-def add_intrinsic(table: Table, prefix: str, name: str, parameters: str, help: str, target: int = 0) -> None:
-    """A call that may write the buffer at position `target`, and read the others."""
-    names = [parameter.partition("=")[0] for parameter in parameters.split(", ")]
-
-    def call(context: Context, **arguments: object) -> Stmt:
-        # An element given for `dst` or `src` stands for its address.
-        places = {key: context.place(value) for key, value in arguments.items()}
-        tiles = {
-            key: region_of(value) if isinstance(value, Buffer | Region) else value.buffer.whole()
-            for key, value in places.items()
-            if isinstance(value, Buffer | Region | Address) or (isinstance(value, Load) and key in _POINTERS)
-        }
-        numbers = (value for key, value in arguments.items() if isinstance(value, Expr) and key not in tiles)
-        written = tiles.pop(names[target], None)
-        return Intrinsic(
-            context.origin, prefix + name, tuple(numbers), (*tiles.values(),), (written,) if written else ()
-        )
-
-    table.add(name, documented(call, help), help, parameters=parameters)
-
-
-_STRIDES = "mask, repeattimes, dstrepstride, srcblkstride, srcrepstride"
-_BLOCKS = "dst, src, repeat, mask, dstPepStride, srcBlkStride, srcRepStride"
-for _name, _parameters, _help in (
-    ("sort32", "dst, src0, src1", "Sorts each 32 values downwards, into pairs of value and index."),
-    ("merge_sort", "dst, src0, src1, src2=None, src3=None", "Merges sorted lists of pairs of value and index."),
-    ("init_sort_buf", "buffer, num, rsv", "Fills a list of pairs with the lowest value."),
-    ("gatherb", "dst, src0, offset, repeat_time, dst_blk_stride, dst_rep_stride", "Gathers 32-byte blocks."),
-    ("wholereducemax", f"dst, src, {_STRIDES}, ReduceOrder='ORDER_VALUE_INDEX'", "The largest of each 256 bytes."),
-    ("wholereducemin", f"dst, src, {_STRIDES}, ReduceOrder='ORDER_VALUE_INDEX'", "The smallest of each 256 bytes."),
-    ("wholereducesum", f"dst, src, {_STRIDES}", "The sum of each 256 bytes."),
-    ("block_reduce_max", _BLOCKS, "The largest of each 32-byte block."),
-    ("block_reduce_min", _BLOCKS, "The smallest of each 32-byte block."),
-    ("block_reduce_sum", _BLOCKS, "The sum of each 32-byte block."),
-    ("reduce_sum_experiment", "dst, src, count", "The sum of the first `count` elements."),
-    ("reduce_sum_mask_experiment", "dst, src, mask, repeatTime, srcRepStride", "The sum of the elements in `mask`."),
-    ("sum_experiment", "dst, src, sumParams", "The sum of each row."),
-    ("fill_experiment", "dst, value, mask, repeatTimes, dstBlockStride, dstRepeatStride", "Sets those in `mask`."),
-    (
-        "gathermask_experiment",
-        "dst, src0, src1Pattern, reduceMode, mask, GatherMaskParams, rsvdCnt",
-        "Keeps the elements that a mask picks.",
-    ),
-    (
-        "bilinear_interpolation",
-        "dst, src0, src0_offset, src1, mask, h_repeat, repeat_mode, dst_blk_stride, v_r_offset, v_repeat",
-        "Sums gathered blocks of `src0`, weighted by `src1`.",
-    ),
-):
-    add_intrinsic(TABLE, "tile.", _name, _parameters, _help)
 
 
 def reduction(

@@ -82,8 +82,8 @@ def _out_of_reach(stmt: Stmt, sites: list[Site]) -> str | None:
     """An operand in global memory, or in another of the cube core's memories than the instruction takes."""
     assert isinstance(stmt, Op)
     if isinstance(stmt, Gemm):
-        places = [(stmt.a, Scope.L0A, Scope.L1), (stmt.b, Scope.L0B, Scope.L1), (stmt.c, Scope.L0C)]
-        wanted = [(region.buffer, scopes) for region, *scopes in places]
+        wanted = [(stmt.a.buffer, [Scope.L1, Scope.L0A]), (stmt.b.buffer, [Scope.L1, Scope.L0B])]
+        wanted += [(stmt.c.buffer, [Scope.L0C])]
     else:
         wanted = [(site.buffer, [Scope.UB]) for site in sites if not isinstance(site.part, Load)]
     for buffer, scopes in wanted:
