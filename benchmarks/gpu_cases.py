@@ -23,22 +23,26 @@ from tile_compiler.driver import Compilation
 from tile_compiler.facts import Facts
 from tile_compiler.generated import Generated
 from tile_compiler.interpreter.execution import host_values
+from tile_compiler.interpreter.numbers import Array
 from tile_compiler.interpreter.tensors import Scalars, bytes_of, usage_of
+from tile_compiler.ir.buffers import Buffer
 from tile_compiler.lowering import lower
 from tile_compiler.options import SourceFile
 from tile_compiler.targets import TARGETS
 from tile_lsp.process import Child, ChildLost, Message, Parent
-from tile_lsp.run.checking import PATIENCE, Rehearsal, check_result, rehearse
-from tile_lsp.run.comparison import compare, tolerance_of, verdict
+from tile_lsp.run.checking import PATIENCE, Rehearsal, check_result, doubt_about, rehearse
+from tile_lsp.run.comparison import Difference, compare, tolerance_of, verdict
 from tile_lsp.run.engines import Exchange, start_compiling
 from tile_lsp.run.gpu import DeviceError, Gpu
 from tile_lsp.run.launching import Loaded
-from tile_lsp.run.report import RunFailed
+from tile_lsp.run.report import Check, RunFailed
 from tile_lsp.run.sampling import QUICK
 from tile_lsp.run.sizes import choose_scalars, free_variables, tensors_of
 from tile_lsp.run.work import tensor_operations
 from tile_lsp.upstream.client import KernelCall, call_of
 from tile_lsp.workspace.analysis import Request, Workspace
+
+Results = dict[Buffer, Array]
 
 _STEP_SECONDS = {"our kernel": 12, "TileLang's kernel": 20, "the interpreter": 30}
 _OTHER_STEP_SECONDS = 90
@@ -60,7 +64,12 @@ class Case(NamedTuple):
 
 
 def rung_case(rung: Rung) -> Case:
-    return Case(rung.name, str(rung.path), rung.function, rung.arguments)
+    return Case(
+        rung.name,
+        str(rung.path),
+        rung.function,
+        {name: text for name, text in rung.arguments.items() if text != "None"},
+    )
 
 
 class Prepared(NamedTuple):
@@ -152,7 +161,7 @@ class _Worker:
             yield
 
     def compare(self, case: Case, timed: bool, row: Message, cleanup: ExitStack) -> None:
-        with self._step("our compiler"):
+        with self._step("our analysis"):
             prepared = facts, generated, scalars, call, _ = prepare(case)
             compiling = start_compiling(generated, self._gpu.result().architecture)
         with self._step("the interpreter"):
@@ -161,14 +170,34 @@ class _Worker:
         stored = [tensor for tensor in tensors_of(facts.kernel) if tensor in usage.stored]
         with self._step("our compiler"):
             binary = compiling.result()
-        with self._step("our kernel", fcntl.LOCK_SH):
-            loaded = cleanup.enter_context(Loaded(self._gpu.result(), rehearsal.arguments))
-            loaded.load(generated, binary)
-            loaded.run()
-            ours = {tensor: loaded.read(tensor) for tensor in usage.stored}
-        with self._step("the interpreter"):
-            interpreted = check_result(facts, rehearsal, lambda tensor, _: ours[tensor])
-            row["ours_to_interpreter"] = interpreted[1:3]
+
+        def run_ours() -> tuple[Loaded, Results]:
+            with self._step("our kernel", fcntl.LOCK_SH):
+                loaded = cleanup.enter_context(Loaded(self._gpu.result(), rehearsal.arguments))
+                loaded.load(generated, binary)
+                loaded.run()
+                return loaded, {tensor: loaded.read(tensor) for tensor in usage.stored}
+
+        def run_theirs() -> tuple[Any, Results]:
+            with self._step("TileLang's kernel", fcntl.LOCK_SH):
+                bound = Bound(kernel, exchange.params)
+                bound.run()
+                results = bound.results()
+                return bound, {tensor: results[exchange.file(tensor, "out")] for tensor in stored}
+
+        def differences(first: Results, second: Results) -> list[Difference]:
+            with self._step("the comparison"):
+                return [compare(tensor, first[tensor], second[tensor], scalars, tolerance) for tensor in stored]
+
+        def interpreter_on(results: Results) -> Check:
+            with self._step("the interpreter"):
+                return check_result(facts, rehearsal, lambda tensor, _: results.get(tensor))
+
+        def steady(first: Results, run: Callable[[], tuple[Any, Results]]) -> bool:
+            return not any(each.failed for _ in range(2) for each in differences(first, run()[1]))
+
+        loaded, ours = run_ours()
+        row["ours_to_interpreter"] = (interpreted := interpreter_on(ours))[1:3]
         if case.trust_interpreter and interpreted.status == "passed":
             row.update(status="same as the interpreter", detail=interpreted.detail)
             return
@@ -178,20 +207,26 @@ class _Worker:
 
             kernel = compile_kernel(call._replace(target=self._gpu.result().architecture)._asdict())
             exchange = Exchange(facts.kernel, rehearsal.arguments, cleanup.enter_context(tempfile.TemporaryDirectory()))
-        with self._step("TileLang's kernel", fcntl.LOCK_SH):
-            bound = Bound(kernel, exchange.params)
-            bound.run()
-            results = bound.results()
-        with self._step("the comparison"):
-            theirs = {tensor: results[exchange.file(tensor, "out")] for tensor in stored}
-            check = verdict("TileLang", [compare(t, ours[t], theirs[t], scalars, tolerance) for t in stored], tolerance)
-            row.update(
-                status={"passed": "same", "failed": "DIFFERENT"}.get(check.status, "not compared"), detail=check.detail
-            )
-            if check.status == "failed":
-                row["tilelang_to_interpreter"] = check_result(facts, rehearsal, lambda t, _: theirs.get(t))[1:3]
-                if place := getattr(rehearsal.outcome, "order_dependent", None):
-                    row.update(status="not compared", detail=f"the order of the atomic at line {place.span.line} shows")
+        bound, theirs = run_theirs()
+        found = differences(ours, theirs)
+        check = verdict("TileLang", found, tolerance)
+        row.update(status="same" if check.status == "passed" else "not compared", detail=check.detail)
+        if check.status == "passed" and not any(data.any() for data in theirs.values()):
+            row.update(status="not compared", detail="every value is zero")
+        elif check.status == "failed":
+            row["tilelang_to_interpreter"] = (interpreted_theirs := interpreter_on(theirs))[1:3]
+            row["steady"] = {"ours": steady(ours, run_ours), "TileLang": steady(theirs, run_theirs)}
+            with self._step("the interpreter"):
+                doubt = not case.exact and doubt_about(facts, rehearsal, [each for each in found if each.failed])
+            if doubt:
+                row["detail"] += f". But {doubt}"
+            elif interpreted.status == "failed" or not row["steady"]["ours"]:
+                row["status"] = "DIFFERENT"
+            elif not row["steady"]["TileLang"]:
+                row["status"] = "TileLang varies from run to run"
+            else:
+                blamed = interpreted.status == "passed" and interpreted_theirs.status == "failed"
+                row["status"] = "TileLang differs from the interpreter" if blamed else "DIFFERENT"
         if timed:
             work = tensor_operations(facts, rehearsal.arguments)
             with self._step("timing", fcntl.LOCK_EX):

@@ -39,6 +39,7 @@ PARTS = ("ladder", "own", "casts", "products", "random", "library", "examples", 
 
 _SANITIZER_SECONDS = 60
 _SHARED_SLACK = 1024
+_FAILURES = ("DIFFERENT", "UNCLEAN", "failed in our compiler", "failed in our kernel")
 
 # racecheck follows every shared access, thousands of times slower than the GPU. These sizes keep each kernel's
 # tiles, stages and threads, and several turns of its main loop, but have few blocks.
@@ -170,7 +171,7 @@ def main() -> int:
             print(json.dumps({"part": part, **row}), file=log, flush=True)
             print(f"{where}{row['name']:50} {row['status']}: {' '.join(row['detail'].split())[-150:]}", flush=True)
     print(*(f"{where}{count:4} {status}" for (where, status), count in sorted(counts.items())), sep="\n")
-    return int(any(status in ("DIFFERENT", "UNCLEAN", "failed in our kernel") for _, status in counts))
+    return int(any(status in _FAILURES for _, status in counts))
 
 
 if __name__ == "__main__":

@@ -32,7 +32,7 @@ def product(dtype, flip_a, flip_b, policy, a_in_registers):
             b = T.alloc_shared((128, 64) if flip_b else (64, 128), dtype)
             c = T.alloc_fragment((128, 128), total)
             T.clear(c)
-            for k in T.Pipelined(5, num_stages=2):
+            for k in T.Pipelined(5, num_stages=1 if dtype == "float32" else 2):
                 T.copy(A[k * 64, bx * 128] if flip_a else A[bx * 128, k * 64], a)
                 T.copy(B[0, k * 64] if flip_b else B[k * 64, 0], b)
                 T.gemm(a, b, c, transpose_A=flip_a, transpose_B=flip_b, policy=policy)

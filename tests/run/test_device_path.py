@@ -97,6 +97,17 @@ def test_one_wrong_element_in_the_last_block_of_a_large_launch_is_found(scale, m
     assert check.status == "failed" and "`y[1002, 94]`" in check.detail and "of 126 blocks" in check.detail
 
 
+def test_a_difference_that_a_rounding_would_explain_is_neither_passed_nor_failed(scale, monkeypatch):
+    scale.write_text(scale.read_text().replace("x[bx * 8 + i, j] * factor", "T.sin(x[bx * 8 + i, j] * 1e6)"))
+
+    def off(x, y):
+        y[:] = np.sin(x * np.float32(1e6))
+        y[::10] += 1
+
+    (check,) = run(scale, monkeypatch, off).checks
+    assert check.status == "not checked" and "differ" in check.detail and "one bit" in check.detail
+
+
 def test_an_illegal_address_is_explained(scale, monkeypatch):
     with pytest.raises(DeviceError, match="illegal address"):
         run(scale, monkeypatch, lambda *_: driver.CUresult.CUDA_ERROR_ILLEGAL_ADDRESS)

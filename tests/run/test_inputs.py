@@ -9,6 +9,7 @@ from tile_compiler.findings import Refusal
 from tile_compiler.interpreter.execution import interpret
 from tile_compiler.interpreter.tensors import bytes_of, repeated, to_array
 from tile_lsp.run.checking import rehearse
+from tile_lsp.run.doubts import open_order
 from tile_lsp.run.inputs import Style
 from tile_lsp.run.sampling import QUICK
 
@@ -55,3 +56,20 @@ def test_a_large_tensor_is_read_through_its_period():
 
 def test_the_interpreter_gives_up_when_a_gpu_is_waiting():
     assert isinstance(rehearse(facts_of(PAGED), {}, {}, 0, QUICK, patience=0).outcome, Refusal)
+
+
+SCATTER = """
+    @T.prim_func
+    def main(x: T.Tensor((64,), "float32"), where: T.Tensor((64,), "int32"), out: T.Tensor((16,), "float32")):
+        with T.Kernel(64, threads=32) as bx:
+            if CONDITION:
+                out[where[bx]] = x[bx]
+"""
+
+
+@pytest.mark.parametrize(("condition", "collides"), [("where[bx] >= 0", False), ("x[bx] < 9", True)])
+def test_a_scatter_gets_one_index_for_each_place_if_it_can_skip_the_rest(condition, collides):
+    facts = facts_of(SCATTER.replace("CONDITION", condition))
+    rehearsal = rehearse(facts, {}, {}, 0, None)
+    assert np.all(to_array(out := facts.kernel.params[2], rehearsal.outcome.tensors[out], {}))
+    assert bool(open_order(facts.kernel, rehearsal.arguments, rehearsal.made_up, out)) == collides

@@ -15,7 +15,8 @@ from tile_compiler.interpreter.numbers import Array, widen
 from tile_compiler.interpreter.tensors import Arguments, Scalars, usage_of
 from tile_compiler.ir.buffers import Buffer
 from tile_compiler.ir.statements import Launch
-from tile_lsp.run.comparison import compare, lanes_at, tolerance_of, verdict
+from tile_lsp.run.comparison import Difference, compare, lanes_at, tolerance_of, verdict
+from tile_lsp.run.doubts import ill_conditioned, open_order
 from tile_lsp.run.inputs import Style, generate
 from tile_lsp.run.report import Check, RunFailed
 from tile_lsp.run.sampling import Sample, choose_blocks
@@ -30,6 +31,7 @@ Fetch = Callable[[Buffer, Array | None], Array | None]
 
 class Rehearsal(NamedTuple):
     arguments: Arguments
+    made_up: list[Buffer]
     style: Style
     samples: Mapping[Launch, Sample]
     """Empty if every block was run."""
@@ -82,15 +84,15 @@ def rehearse(
         try:
             outcome = interpret(facts, arguments, blocks=blocks, deadline=monotonic() + patience)
         except Refusal as refusal:
-            return Rehearsal(arguments, style, samples, launches, refusal, patience)
+            return Rehearsal(arguments, made, style, samples, launches, refusal, patience)
         except Fault as fault:
             faults.append(fault)
-            if not made or (not integers and style is Style.SMALL):
+            if not made or (not integers and style is Style.POSITIVE):
                 break
             continue
-        finished.append((_not_finite(outcome), Rehearsal(arguments, style, samples, launches, outcome, patience)))
+        finished.append((_not_finite(outcome), Rehearsal(arguments, made, style, samples, launches, outcome, patience)))
         # Integers of 0 or 1 test so little that a result must be mostly lost before they are worth trying.
-        if not finished[-1][0] or not made or (style is Style.SMALL and (not integers or finished[-1][0] < 0.5)):
+        if not finished[-1][0] or not made or (style is Style.POSITIVE and (not integers or finished[-1][0] < 0.5)):
             break
     # A fault that other floats avoid is still the kernel's own. One that other integers avoid may be ours.
     if finished and (integers or not faults):
@@ -114,6 +116,30 @@ def _resume(facts: Facts, rehearsal: Rehearsal, launch: Launch, fetch: Fetch) ->
     return interpret(
         facts, rehearsal.arguments._replace(tensors=tensors), blocks=blocks, deadline=monotonic() + rehearsal.patience
     )
+
+
+def doubt_about(facts: Facts, rehearsal: Rehearsal, failed: list[Difference]) -> str | None:
+    """Why these differences prove nothing, if there is a reason."""
+    kernel, arguments, first = facts.kernel, rehearsal.arguments, rehearsal.outcome
+    reasons = [open_order(kernel, arguments, rehearsal.made_up, difference.tensor) for difference in failed]
+    if all(reasons):
+        return reasons[0]
+    if isinstance(first, Refusal):
+        return None
+
+    def again(nudged: Arguments) -> dict[Buffer, Difference]:
+        blocks = {each: rehearsal.samples[each].blocks for each in rehearsal.launches} if rehearsal.samples else None
+        try:
+            second = interpret(facts, nudged, blocks=blocks, deadline=monotonic() + rehearsal.patience).tensors
+        except (Fault, Refusal):
+            return {}
+        tolerance = tolerance_of(kernel)
+        return {
+            t: compare(t, second[t], data, arguments.scalars, tolerance, first.stored.get(t))
+            for t, data in first.tensors.items()
+        }
+
+    return ill_conditioned(failed, arguments, again)
 
 
 def check_result(facts: Facts, rehearsal: Rehearsal, fetch: Fetch) -> Check:
@@ -141,11 +167,9 @@ def check_result(facts: Facts, rehearsal: Rehearsal, fetch: Fetch) -> Check:
             if (got := fetch(tensor, offsets)) is not None:
                 differences.append(compare(tensor, got, expected, rehearsal.arguments.scalars, tolerance, offsets))
     check = verdict(INTERPRETER, differences, tolerance, scope_of(samples, covered))
-    if check.status == "failed":
-        if place := next(filter(None, (outcome.order_dependent for _, outcome in outcomes)), None):
-            reason = f"the result depends on the order in which threads reach the atomic at line {place.span.line}"
-            return Check(INTERPRETER, "not checked", reason)
-        return check
+    if failed := [difference for difference in differences if difference.failed]:
+        doubt = doubt_about(facts, rehearsal, failed)
+        return Check(INTERPRETER, "not checked", f"{check.detail}. But {doubt}") if doubt else check
     compared = {difference.tensor for difference in differences}
     if missed := [f"`{t.name}`" for t in usage_of(kernel).stored if t in kernel.params and t not in compared]:
         if not samples or check.status == "passed" or differences:

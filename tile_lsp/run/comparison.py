@@ -56,6 +56,8 @@ def tolerance_of(kernel: Kernel) -> float:
         sums.update(access.region.buffer.dtype for access in stmt.operands() if access.mode == "atomic")
         if isinstance(stmt, Gemm) and stmt.a.buffer.dtype.element == "float32":
             found.add(FLOAT16)  # tensor cores keep as many bits of it
+        if isinstance(stmt, Gemm) and stmt.a.buffer.dtype.bits == 8:
+            sums.add(stmt.a.buffer.dtype)  # and they keep few bits of a sum of fp8 products
         if isinstance(stmt, Gemm) or (isinstance(stmt, Reduce) and stmt.combiner == "sum"):
             sums.add(stmt.operands()[-1 if isinstance(stmt, Reduce) else 2].region.buffer.dtype)
     return max(
@@ -79,9 +81,10 @@ def describe(tensor: Buffer, data: Array, offsets: Array | None) -> str:
     """For a result that there is nothing to compare with."""
     values = widen(lanes_at(tensor, data, offsets))
     finite = values[np.isfinite(values)]
+    style = ".4g" if tensor.dtype.is_float else ""
     parts = [f"{tensor.name}: {values.size:,} values"]
     if finite.size:
-        parts.append(f"from {finite.min():.4g} to {finite.max():.4g}, mean {finite.mean(dtype=np.float64):.3g}")
+        parts.append(f"from {finite.min():{style}} to {finite.max():{style}}, mean {finite.mean(dtype=np.float64):.3g}")
     for name, test in (("NaN", np.isnan), ("infinite", np.isinf)) if finite.size < values.size else ():
         parts += [f"{count:,} {name}"] if (count := np.count_nonzero(test(values))) else []
     return ", ".join(parts)
@@ -118,7 +121,7 @@ def compare(
             known = np.isfinite(error)
             close = (known & (error <= absolute + relative * np.abs(y))) | (np.isnan(x) & np.isnan(y))
             bad = np.flatnonzero(~close & (x != y) if tensor.dtype.is_float else a != b)
-            finite += int(np.count_nonzero(np.isfinite(y)))
+            finite += int(np.count_nonzero(y < np.inf))  # kernels store minus infinity on purpose
             wrong += bad.size
             worst = max(worst, float(error.max(initial=0, where=known)))
             if bad.size and (size := (errors := np.nan_to_num(error[bad], nan=np.inf)).max()) > worst_wrong:

@@ -28,7 +28,8 @@ _LENGTH = re.compile(r"len|size|count", re.I)
 
 
 class Role(NamedTuple):
-    kind: Literal["index", "length", "starts", "boundaries"]
+    kind: Literal["index", "slot", "length", "starts", "boundaries"]
+    """A slot is an index that is stored through, and for which the kernel takes a negative value to mean none."""
     limit: int
     """The largest index or length, or the extent that starts and boundaries divide up."""
     step: int = 1
@@ -48,6 +49,10 @@ class _Flow:
         self.compared: dict[Buffer, int] = {}
         self.positions: dict[Buffer, set[Expr]] = {tensor: set() for tensor in self.element}
         self.lengths: set[Buffer] = set()
+        self.optional: set[Buffer] = set()
+        self.never_negative: set[Buffer] = set()
+        self.scatters: dict[Buffer, list[Buffer]] = {}
+        """For each tensor, those that say where it is stored."""
         self.steps: dict[Buffer, int] = {}
 
     def resolve(self, expression: Expr) -> Expr:
@@ -88,6 +93,8 @@ class _Flow:
         elif isinstance(condition, Binary) and condition.op in ("lt", "le") and condition.a.dtype.is_integer:
             size = index(self.resolve(condition.b)) + int(condition.op == "le")
             self.keep_below(index(self.resolve(condition.a)), constant(size))
+            if condition.a.lo + (condition.op == "lt") >= 0:
+                self.never_negative.update(self.sources(size))
 
     def _largest(self, last: Expr, element: Var, size: int) -> int:
         """With every other unknown at zero."""
@@ -104,12 +111,17 @@ class _Flow:
             if isinstance(node, Binary) and node.op in COMPARISONS and node.a.dtype.is_integer:
                 a, b = self.resolve(node.a), self.resolve(node.b)
                 for side, other in ((a, b), (b, a)):
+                    if constant(other) in (0, -1):
+                        self.optional.update(self.sources(side))
                     for tensor in self.sources(side) if 0 < other.hi < _UNBOUNDED else ():
                         self.compared[tensor] = max(other.hi, self.compared.get(tensor, 0))
 
     def visit(self, stmt: Stmt) -> None:
         for access in stmt.accesses():
-            self.bound(access.region)
+            self.bound(region := access.region)
+            if access.mode == "write" and region.buffer.scope is Scope.GLOBAL:
+                places = (self.resolve(start) for start in region.starts)
+                self.scatters.setdefault(region.buffer.storage, []).extend(t for at in places for t in self.sources(at))
         for expression in stmt.expressions():
             self.note_comparisons(expression)
             for load in loads(expression):
@@ -149,19 +161,28 @@ class _Flow:
             return Role("boundaries", extent)
         if len(tensor.shape) == 1 and _START.search(tensor.name):
             return Role("starts", extent)
-        return Role(
-            "length" if tensor in self.lengths or _LENGTH.search(tensor.name) else "index",
-            limit,
-            self.steps.get(tensor, 1),
-        )
+        if tensor in self.lengths or _LENGTH.search(tensor.name):
+            return Role("length", limit)
+        slot = tensor in self.optional - self.never_negative and any(tensor in each for each in self.scatters.values())
+        return Role("slot" if slot and tensor.dtype.kind == "int" else "index", limit, self.steps.get(tensor, 1))
+
+
+def _traced(kernel: Kernel, scalars: Scalars) -> _Flow:
+    flow = _Flow(kernel, scalars)
+    for stmt in statements(kernel.body) if flow.element else ():
+        flow.visit(stmt)
+    return flow
+
+
+def scatters_of(kernel: Kernel, scalars: Scalars) -> dict[Buffer, list[Buffer]]:
+    """For each tensor, the tensors of indices that say where it is stored."""
+    flow = _traced(kernel, scalars)
+    plain = {tensor for tensor in flow.element if (flow.role(tensor) or Role("index", 0)).kind in ("index", "slot")}
+    return {tensor: [each for each in sources if each in plain] for tensor, sources in flow.scatters.items()}
 
 
 def roles_of(kernel: Kernel, scalars: Scalars) -> dict[Buffer, Role]:
-    flow = _Flow(kernel, scalars)
-    if not flow.element:
-        return {}
-    for stmt in statements(kernel.body):
-        flow.visit(stmt)
+    flow = _traced(kernel, scalars)
     roles = {tensor: role for tensor in flow.element if (role := flow.role(tensor))}
     # Starts and lengths that go together describe pieces of one axis, which must not overlap.
     for tensor, role in list(roles.items()):

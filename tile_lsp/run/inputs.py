@@ -39,7 +39,8 @@ class Style(Enum):
     """In the order to try them: a kernel may overflow on the first, or take its logarithm."""
 
     NORMAL = "normal"
-    SMALL = "small positive"
+    SMALL = "small"
+    POSITIVE = "small positive"
     PLAIN = "small positive, with integers of 0 or 1"
 
 
@@ -50,14 +51,12 @@ def _random(generator: np.random.Generator, dtype: DType, count: int, style: Sty
         # Narrow integers are usually packed data, in which every bit matters.
         least, greatest = dtype.limits if dtype.bits <= 8 else (0, 127)
         return generator.integers(*((0, 1) if style is Style.PLAIN else (least, greatest)), count, endpoint=True)
-    if style is Style.NORMAL:
-        values = generator.standard_normal(count, np.float32)
-    else:
-        values = (generator.random(count, np.float32) + 0.1) / (16 if dtype.bits >= 8 else 1)
-    return np.asarray(convert(values, dtype))
+    signed = style in (Style.NORMAL, Style.SMALL)
+    values = generator.standard_normal(count, np.float32) if signed else generator.random(count, np.float32) + 0.1
+    return np.asarray(convert(values if style is Style.NORMAL or dtype.bits < 8 else values / 16, dtype))
 
 
-def _in_role(generator: np.random.Generator, role: Role, shape: tuple[int, ...]) -> Array:
+def _in_role(generator: np.random.Generator, role: Role, shape: tuple[int, ...], style: Style) -> Array:
     count, limit = prod(shape), role.limit
     if role.kind in ("starts", "boundaries"):
         pieces = max(1, shape[-1] - (role.kind == "boundaries"))
@@ -67,6 +66,10 @@ def _in_role(generator: np.random.Generator, role: Role, shape: tuple[int, ...])
     # No index repeats before it must, so that a scatter has one right answer.
     if count <= limit:
         return generator.choice(limit + 1, shape, replace=False)
+    if role.kind == "slot":
+        return np.maximum(limit - generator.permutation(count), -1).reshape(shape)
+    if style is not Style.NORMAL:  # a mask is least likely to hide the first positions
+        return np.broadcast_to(np.arange(shape[-1]) % (limit + 1), shape)
     row = shape[-1] if shape and shape[-1] <= limit else limit + 1
     rows = min(-(-count // row), max(1, _PERIOD // row))
     order = generator.permutation(limit + 1)
@@ -86,7 +89,7 @@ def generate(
         if role := roles.get(tensor):
             fitting = role._replace(limit=min(role.limit, tensor.dtype.limits[1]))
             tensors[tensor] = from_array(
-                tensor, _in_role(generator, fitting, sizes_of(tensor.shape, scalars)) * role.step, scalars
+                tensor, _in_role(generator, fitting, sizes_of(tensor.shape, scalars), style) * role.step, scalars
             )
         else:
             size, lane = bytes_of(tensor, scalars), tensor.dtype.with_lanes(1)

@@ -78,7 +78,8 @@ def choose_blocks(launch: Launch, scalars: Scalars, budget: int) -> Sample:
     group = prod(extent for extent, together in zip(grid, tied, strict=True) if together)
     if group > 1 and group * steps > max(budget, _INDIVISIBLE):
         tied, group, partial = [False] * len(grid), 1, frozenset(updates)
-    groups = spread(total // group, max(1, budget // (steps * group)))
+    # The last block alone would often be an empty one.
+    groups = spread(total // group, max(2 if group == 1 else 1, budget // (steps * group)))
     blocks, members = np.zeros((len(groups), group), int), np.arange(group)
     for axis, (extent, together) in enumerate(zip(grid, tied, strict=True)):
         if together:

@@ -126,8 +126,7 @@ def read(frame: Frame, buffer: Buffer, place: Place) -> Value:
     memory = memory_of(frame, buffer)
     if memory.races:
         memory.races.read(frame, buffer, place.scattered())
-    source = place.scattered().within(memory.data) if memory.repeats else place
-    value = source.read(memory.data, buffer.dtype).astype(value_type(buffer.dtype), copy=False)
+    value = memory.read(place, buffer.dtype).astype(value_type(buffer.dtype), copy=False)
     mask = place.mask if type(place) is Scattered else frame.mask
     if memory.defined is not None and buffer.storage not in frame.batch.machine.uninitialised:
         missing = place.read(memory.defined, _shadow_type(buffer.dtype)) == 0

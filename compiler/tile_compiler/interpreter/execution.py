@@ -49,8 +49,6 @@ class Outcome(NamedTuple):
     guarded: dict[Origin, Buffer]
     """The statements that reached outside a tensor, which TileLang allows."""
     printed: list[str]
-    order_dependent: Origin | None
-    """An atomic whose result is used, so that the device may rightly give other values."""
 
 
 def needs_whole_grid(launch: Launch) -> bool:
@@ -192,7 +190,7 @@ def _interpret(facts: Facts, arguments: Arguments, plan: Plan) -> Outcome:
             raise fault
     tensors = {buffer: memory.data[: memory.size] for buffer, memory in memories.items()}
     stored = {buffer: _distinct(memory.log) for buffer, memory in memories.items() if memory.log is not None}
-    return Outcome(tensors, stored, machine.guarded, machine.printed, machine.order_dependent)
+    return Outcome(tensors, stored, machine.guarded, machine.printed)
 
 
 def block_frame(facts: Facts, arguments: Arguments, launch: Launch) -> Frame:

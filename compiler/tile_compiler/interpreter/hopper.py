@@ -145,7 +145,7 @@ def _tensor_copy(instruction: TensorCopy, frame: Frame) -> None:
             offsets = offsets + position * uniform(stride, frame)
         far = Scattered(tensor.dtype, offsets, inside)
         if instruction.barrier:
-            values = far.read(memory_of(frame, tensor).data, tensor.dtype)
+            values = memory_of(frame, tensor).read(far, tensor.dtype)
             write(agent, tile, near, np.where(inside, values, np.zeros((), values.dtype)))
         else:
             groups_of(frame, "tma_store").defer(frame, _store(agent, tile, near, tensor, far))

@@ -141,8 +141,6 @@ def target_of(address: Expr, frame: Frame) -> tuple[Buffer, tuple[Expr, ...]]:
 
 @models("atomic_add", "atomic_max", "atomic_min")
 def _atomic(call: Call, frame: Frame) -> Value:
-    machine = frame.batch.machine
-    machine.order_dependent = machine.order_dependent or frame.origin
     kind = call.name.removeprefix("atomic_")
     return accumulate(frame, *target_of(call.operands[0], frame), call.operands[1], kind, keep=True)
 

@@ -57,7 +57,6 @@ class Machine:
         self.guarded: dict[Origin, Buffer] = {}
         self.uninitialised: dict[Buffer, Fault] = {}
         self.printed: list[str] = []
-        self.order_dependent: Origin | None = None
 
     def remember(self, compute: Callable[..., T], *arguments: Any) -> T:
         """For facts about the IR, which are asked for again on every iteration."""

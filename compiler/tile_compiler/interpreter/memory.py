@@ -30,6 +30,7 @@ class Memory:
 
     def __init__(self, data: Array, start: Value, size: int) -> None:
         self.data = data
+        """Of a tensor that nothing stores to, it may be only the period."""
         self.start = start
         self.size = size
         self.defined: Array | None = None
@@ -44,10 +45,8 @@ class Memory:
         total = starts.size * padded(size)
         return Memory(np.full(total, fill, np.uint8) if fill else np.zeros(total, np.uint8), starts, size)
 
-    @property
-    def repeats(self) -> bool:
-        """Whether `data` is only the period of a tensor that nothing stores to."""
-        return self.data.size < self.size
+    def read(self, place: Place, dtype: DType) -> Value:
+        return (place.scattered().within(self.data) if self.data.size < self.size else place).read(self.data, dtype)
 
     def at(self, start: Value, size: int) -> Memory:
         """Another part of the same bytes."""

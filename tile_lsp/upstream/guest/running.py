@@ -26,7 +26,8 @@ def _typed(raw: Any, param: Mapping[str, Any]) -> Any:
     if param["storage_bits"] == 4:  # torch holds these in pairs
         shape[-1] = -(-shape[-1] // 2)
         strides[:-1] = [stride // 2 for stride in strides[:-1]]
-    return raw.view(T.dtype(param["dtype"]).as_torch()).as_strided(shape, strides)
+    held = torch.float32 if param["dtype"] == "tfloat32" else T.dtype(param["dtype"]).as_torch()
+    return raw.view(held).as_strided(shape, strides)
 
 
 def _mark() -> Any:
