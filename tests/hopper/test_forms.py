@@ -110,6 +110,12 @@ def test_a_missed_fast_path_says_why(config, arguments, absent, why):
     assert absent not in text and why in notes
 
 
+def test_each_copy_that_misses_tma_says_why():
+    _, notes = checked(product(stages=0, staged_out=True, config={"tl.disable_tma_lower": True}))
+    assert notes.count("16-byte accesses, not TMA: only a load that `T.Pipelined` can fetch ahead") == 2
+    assert "16-byte accesses, not TMA: `tl.disable_tma_lower` is set" in notes
+
+
 def test_tiles_from_cp_async_are_fenced_before_wgmma():
     text, _ = checked(product({"tl.disable_warp_specialized": True}))
     loop = text[text.index("cp.async.wait_group") :]

@@ -13,7 +13,7 @@ from tile_compiler.cuda.context import Lowering
 from tile_compiler.cuda.effects import has_effect
 from tile_compiler.cuda.hopper.instructions import WARP_GROUP_THREADS
 from tile_compiler.cuda.hopper.tiles import Misfit
-from tile_compiler.cuda.hopper.tma import Transfer, plan_transfer
+from tile_compiler.cuda.hopper.tma import Transfer, miss, plan_transfer
 from tile_compiler.cuda.pipelines import Pipeline, pipelines
 from tile_compiler.ir.arith import loads, walk
 from tile_compiler.ir.buffers import Scope
@@ -36,13 +36,15 @@ class Roles(NamedTuple):
 
 
 def plan_roles(lowering: Lowering) -> Roles | None:
-    """Where a pipeline falls back to `cp.async`, its loop gets a note of why."""
+    """Where a pipeline falls back to `cp.async`, its loop and copies get a note of why."""
     facts, launch = lowering.facts, lowering.launch
     found = facts.of(survey)
     candidates = [each for loop, each in facts.of(pipelines).items() if found.contexts[loop].launch is launch]
     if not candidates:
         return None
-    pipeline = candidates[0]
+    pipeline, *later = candidates
+    for stmt in (stmt for each in later for stmt in each.producers):
+        miss(lowering, stmt.origin, "only the first pipelined loop of a launch can have a producer")
     try:
         if facts.kernel.pass_configs.get("tl.disable_warp_specialized"):
             raise Misfit("`tl.disable_warp_specialized` is set")
@@ -53,8 +55,8 @@ def plan_roles(lowering: Lowering) -> Roles | None:
         _check_launch(lowering, pipeline)
         return Roles(pipeline, transfers, _path(lowering, pipeline))
     except Misfit as misfit:
-        loop = pipeline.loop
-        lowering.note(loop.origin, f"{describe(pipeline)} by cp.async, not TMA: {misfit}")
+        for stmt in (pipeline.loop, *pipeline.producers):
+            miss(lowering, stmt.origin, str(misfit))
         return None
 
 

@@ -21,6 +21,7 @@ from tile_compiler.ops.async_group import CommitGroup, WaitGroup
 from tile_compiler.ops.copy import Copy
 from tile_compiler.ops.im2col import Im2Col
 from tile_compiler.ops.mbarrier import MBarrier
+from tile_compiler.source import Origin
 
 _MAX_BOX = 256
 _MAX_RANK = 5
@@ -205,26 +206,47 @@ def _explicit(lowering: Lowering, copy: Copy) -> Block | None:
     return (Unit(origin, when(origin, _leader(lowering, copy), code), "signalled"),)
 
 
-@form(Copy)
-def _store(lowering: Lowering, copy: Copy) -> Block | None:
+def _plan_store(lowering: Lowering, copy: Copy) -> Transfer:
     """Only for a tensor that the launch touches just this once: the stores land at no known time."""
+    found, name = lowering.facts.of(survey), f"`{copy.dst.buffer.name}`"
+    context, uniform = found.contexts[copy], lowering.facts.of(dependence).uniform
+    transfer = plan_transfer(lowering, copy)
+    if sum(site.context.launch is lowering.launch for site in found.by_storage[copy.dst.buffer.storage]) > 1:
+        raise Misfit(f"the kernel touches {name} elsewhere too")
+    if context.variables("serial", "parallel"):
+        raise Misfit("the store is inside a loop")
+    if not all(map(uniform, (*(guard.condition for guard in context.guards), *copy.expressions()))):
+        raise Misfit("the threads may disagree on whether or where to store")
+    if any(lowering.bound(start).lo < 0 for start in copy.dst.starts):
+        raise Misfit(f"the tile may start before {name}")  # That faults, where a load would be clipped.
+    return transfer
+
+
+@form(Copy)
+def _plain(lowering: Lowering, copy: Copy) -> Block | None:
     if copy.kind != "copy" or lowering.facts.kernel.target.sm != 90 or copy not in lowering.layouts.threads:
         return None
-    if (copy.src.buffer.scope, copy.dst.buffer.scope) != (Scope.SHARED, Scope.GLOBAL):
-        return None
-    found, origin = lowering.facts.of(survey), copy.origin
-    context, uniform = found.contexts[copy], lowering.facts.of(dependence).uniform
-    others = [s for s in found.by_storage[copy.dst.buffer.storage] if s.context.launch is lowering.launch]
-    if len(others) > 1 or context.variables("serial", "parallel"):
-        return None
-    if not all(map(uniform, (*(guard.condition for guard in context.guards), *copy.expressions()))):
+    scopes, origin = (copy.src.buffer.scope, copy.dst.buffer.scope), copy.origin
+    if scopes == (Scope.GLOBAL, Scope.SHARED):
+        miss(lowering, origin, "only a load that `T.Pipelined` can fetch ahead gets a producer")
+    if scopes != (Scope.SHARED, Scope.GLOBAL):
         return None
     try:
-        transfer = plan_transfer(lowering, copy)
-    except Misfit:
+        transfer = _plan_store(lowering, copy)
+    except Misfit as misfit:
+        miss(lowering, origin, str(misfit))
         return None
-    if any(lowering.bound(start).lo < 0 for start in copy.dst.starts):
-        return None  # A store to a negative corner faults.
     lowering.note(origin, f"TMA store: {transfer.summary}")
     code = (*tensor_copies(lowering, transfer), CommitGroup(origin, "tma_store"), WaitGroup(origin, ZERO, "tma_store"))
     return (Unit(origin, when(origin, _leader(lowering, copy), code)),)
+
+
+def miss(lowering: Lowering, origin: Origin, why: str) -> None:
+    """The first reason stands. It is added to the statement's note once another form has written that."""
+    lowering.out.cache.setdefault(miss, {}).setdefault(origin, why)
+
+
+def explain_misses(lowering: Lowering) -> None:
+    notes = lowering.out.notes
+    for origin, why in lowering.out.cache.get(miss, {}).items():
+        notes[origin] = f"{notes.get(origin, 'element by element')}, not TMA: {why}"
