@@ -38,9 +38,11 @@ def statement(pick, depth, together):
         [f"for {k} in T.serial(3):", *block(pick, 0, together), f"    if {k} > bx:", "        break"],
         [f"for {k} in T.serial(3):", *block(pick, 0, together), f"    if {k} == bx:", "        continue"],
         ["if bx == 0:"],
+        ["if T.syncthreads_or(total == 3):"],
         [f"if {other}[5] % 2 == 0:"],
     ]
-    divergent = [[f"if {test}:"] for test in ("tx < 64", "tx == 0", "tx % 2 == 0", "tx // 32 == 1", "total % 3 == 0")]
+    tests = ("tx < 64", "tx == 0", "tx % 2 == 0", "tx // 32 == 1", "total % 3 == 0", "T.shuffle_elect(32)")
+    divergent = [[f"if {test}:"] for test in (*tests, *["T.warp_reduce_sum(total) % 3 == 0"] * together)]
     head = pick.choice(uniform * 2 * together + uniform[:1] + divergent)
     together = together and head not in divergent
     lines = head + block(pick, depth - 1, together)
@@ -94,3 +96,19 @@ def test_a_thread_needs_no_barrier_to_read_what_it_wrote(index, barriers):
     """
     assert generated(text, target="sm_80").text.count("__syncthreads") == barriers
     assert_lowering_agrees(text, target="sm_80")
+
+
+@pytest.mark.parametrize(("by_hand", "barriers"), [(False, 2), (True, 1)])
+def test_a_kernel_can_ask_for_no_barriers_but_its_own(by_hand, barriers):
+    text = f"""
+        @tilelang.jit(pass_configs={{"tl.disable_thread_storage_sync": {by_hand}}})
+        def main(A: T.Tensor((128,), "int32")):
+            with T.Kernel(1, threads=64):
+                tx, S = T.get_thread_binding(), T.alloc_shared((128,), "int32")
+                S[tx * 3 % 64 * 2] = A[tx]
+                S[tx * 5 % 64 * 2 + 1] = A[tx]
+                T.sync_threads()
+                A[tx] = S[tx]
+    """
+    assert generated(text).text.count("__syncthreads") == barriers
+    assert_lowering_agrees(text)

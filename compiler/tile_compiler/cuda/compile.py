@@ -131,8 +131,13 @@ class _Builder:
         facts.checkpoint()
         assert isinstance(lowered, Launch)
         accesses, divergent = Accesses(), self.records.divergent
+        configs = facts.kernel.pass_configs
+        if configs.get("tl.disable_shared_memory_reuse"):
+            memory.pinned.update(self.found.allocations)
+            memory.early.update(self.found.allocations)
         arena = pack(lowered.body, memory, accesses, divergent)
-        lowered = replace(lowered, body=synchronise(lowered, arena.offsets, accesses, divergent))
+        trusted = bool(configs.get("tl.disable_thread_storage_sync"))
+        lowered = replace(lowered, body=synchronise(lowered, arena.offsets, accesses, divergent, trusted))
         lowered = finish(lowering, lowered) if finish else lowered
         facts.checkpoint()
         for note in annotations:

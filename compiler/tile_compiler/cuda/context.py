@@ -84,7 +84,7 @@ class Records(NamedTuple):
 
     notes: dict[Origin, str]
     divergent: set[Expr]
-    """The conditions and extents on which the threads of a block may disagree."""
+    """The conditions, extents and variables of our own on which the threads of a block may disagree."""
     tensor_maps: dict[Var, TensorMap]
     cache: dict[object, Any]
     """For forms to share work."""
@@ -168,7 +168,10 @@ class Lowering(NamedTuple):
 
     def condition(self, node: Expr) -> Expr:
         """The value of a branch's condition or a loop's extent, on which the placing of barriers depends."""
-        uniform = self.facts.of(dependence).uniform
+
+        def uniform(part: Expr) -> bool:
+            return self.facts.of(dependence).uniform(part) and self.out.divergent.isdisjoint(part.vars)
+
         if uniform(node):
             return self.value(node)
         parts = {part: self.value(part) for part in conjuncts(self.facts.of(survey).resolve(node))}

@@ -7,10 +7,16 @@ from tile_compiler.ir.arith import named, rebuild, walk
 from tile_compiler.ir.expr import Binary, Call, Expr, Select
 from tile_compiler.ir.statements import Block, Evaluate, If, Let, Stmt
 from tile_compiler.ir.traverse import map_expressions
+from tile_compiler.ops.scalars import SCALAR_FUNCTIONS
 
 
 def has_effect(node: Expr) -> bool:
     return not node.pure and any(type(part) is Call and not part.functional for part in walk(node, skip_pure=True))
+
+
+def joins_block(node: Expr) -> bool:
+    """A vote of the whole block, on whose result all its threads agree."""
+    return type(node) is Call and not node.functional and SCALAR_FUNCTIONS[node.name].kind == "block"
 
 
 def always_evaluated(node: Expr) -> Iterator[Expr]:

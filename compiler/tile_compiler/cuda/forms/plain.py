@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from tile_compiler.analysis.sites import survey
 from tile_compiler.cuda.context import Lowering, form, repeat, when
-from tile_compiler.cuda.effects import name_effects
+from tile_compiler.cuda.effects import joins_block, name_effects
 from tile_compiler.cuda.instructions import Instruction, Report, Unit
 from tile_compiler.cuda.lanes import lane_of
 from tile_compiler.cuda.memory import IN_REGISTERS
@@ -186,7 +186,12 @@ def _lane_by_lane(stmt: Store | Atomic, lanes: int) -> Block:
 @form(Store, Atomic, Let, Evaluate, If)
 def _with_effects(lowering: Lowering, stmt: Stmt) -> Block | None:
     named_first = name_effects(stmt)
-    return named_first and lowering.block(named_first)
+    if named_first is None:
+        return None
+    # The kernel's own analyses do not know these variables.
+    lets = (let for let in named_first[:-1] if isinstance(let, Let))
+    lowering.out.divergent.update(let.var for let in lets if not joins_block(let.value))
+    return lowering.block(named_first)
 
 
 @form(Print)

@@ -80,13 +80,19 @@ def is_role(branch: If, divergent: Set[Expr], own: Set[Stmt] = frozenset()) -> b
     )
 
 
-def synchronise(launch: Launch, offsets: Mapping[Buffer, int], accesses: Accesses, divergent: Set[Expr]) -> Block:
-    placer = _Placer(launch, offsets, accesses, divergent)
+def synchronise(
+    launch: Launch, offsets: Mapping[Buffer, int], accesses: Accesses, divergent: Set[Expr], trusted: bool
+) -> Block:
+    """If the kernel is `trusted`, its own barriers order its thread-level statements' uses of any one buffer."""
+    placer = _Placer(launch, offsets, accesses, divergent, trusted)
     return placer.block(launch.body, placer.everyone)[0]
 
 
 class _Placer:
-    def __init__(self, launch: Launch, offsets: Mapping[Buffer, int], accesses: Accesses, divergent: Set[Expr]) -> None:
+    def __init__(
+        self, launch: Launch, offsets: Mapping[Buffer, int], accesses: Accesses, divergent: Set[Expr], trusted: bool
+    ) -> None:
+        self.trusted = trusted
         self.launch = launch
         self.offsets = offsets
         self.accesses = accesses
@@ -109,7 +115,7 @@ class _Placer:
 
     # Uses
 
-    def _uses(self, stmt: Stmt) -> Iterator[Use]:
+    def _uses(self, stmt: Stmt, trusted: bool = False) -> Iterator[Use]:
         owned = not isinstance(stmt, Instruction)  # These act for a whole warp, or later.
         for access in self.accesses[stmt]:
             if access.region.buffer.scope is not Scope.SHARED:
@@ -117,7 +123,7 @@ class _Placer:
             buffer, (start,), (extent,) = access.region
             base, bits = self.offsets[buffer.storage] * 8, buffer.dtype.storage_bits
             first, last = max(0, start.lo), min(start.hi + extent.hi, buffer.shape[0].hi)
-            owner = self._owner(start, extent) if owned and access.exact else None
+            owner = buffer.storage if trusted else self._owner(start, extent) if owned and access.exact else None
             yield Use(base + first * bits, base + last * bits, access.mode, owner and (base, bits, owner))
 
     def _owner(self, start: Expr, extent: Expr) -> tuple[int, ...] | None:
@@ -181,7 +187,7 @@ class _Placer:
             return (stmt,), Summary(_NONE, self.landing, self.landing)
         if isinstance(stmt, Barrier):
             return self._given_barrier(stmt, threads)
-        own = frozenset(self._uses(stmt))
+        own = frozenset(self._uses(stmt, self.trusted))
         if isinstance(stmt, If):
             return self._branch(stmt, threads, own)
         if isinstance(stmt, For | While):
@@ -251,7 +257,7 @@ class _Placer:
         if inside and (len(inside) == 1 or (inside.start % WARP == len(inside) % WARP == 0 and not self.splitting)):
             then, summary = self.block(branch.then, inside if len(inside) > 1 else None)
             uses = summary.every
-            if len(inside) == 1:
+            if len(inside) == 1 and not self.trusted:
                 uses = frozenset(use._replace(owner=inside) for use in uses)
             if is_role(branch, self.divergent, self.own):
                 uses = frozenset(use._replace(by_hand=True) for use in uses)
