@@ -1,13 +1,17 @@
 """Hovers, inlay hints and the outline."""
 
 import re
+from typing import get_args
 
 import pytest
 
 from tests.editor.samples import ASCEND, GEMM, place
 from tests.editor.test_diagnostics import HELPER, USES_HELPER
+from tile_compiler.evaluate.results import Source
 from tile_compiler.layout.algebra import Digit, Layout
+from tile_compiler.layout.results import Reason
 from tile_lsp.server.markdown import code, fenced, prose
+from tile_lsp.server.worker import buffer_hover, kernel_hover
 from tile_lsp.server.worker.picture import picture
 
 SM_80 = GEMM.replace("@tilelang.jit(", '@tilelang.jit(target="cuda -arch=sm_80", ')
@@ -70,6 +74,11 @@ def test_a_fragment_has_its_layout_and_the_reason_for_it(hover):
     text = hover(SM_80, "total = ")
     assert f"32 elements in each of 128 threads. Layout set by the GEMM on line {place(GEMM, 'T.gemm')[0] + 1}" in text
     assert listing(text, "text").splitlines()[2].split()[:5] == ["1", "t4", "t5", "t6", "t7"]
+
+
+def test_every_reason_for_a_layout_and_source_of_an_argument_has_its_words():
+    assert buffer_hover._CAUSES.keys() == set(get_args(Reason))
+    assert kernel_hover._SOURCES.keys() == set(get_args(Source))
 
 
 def test_the_picture_of_an_mma_accumulator_is_that_of_the_ptx_manual():

@@ -3,13 +3,14 @@
 import os
 from contextlib import suppress
 from functools import lru_cache
+from typing import Any
 
 from pathspec import GitIgnoreSpec
 
 
 @lru_cache(maxsize=256)
 def _compiled(patterns: tuple[str, ...]) -> GitIgnoreSpec:
-    valid: list[str] = []
+    valid: list[Any] = []
     for pattern in patterns:
         with suppress(ValueError):  # Git, too, lets a malformed pattern match nothing.
             valid += GitIgnoreSpec.from_lines([pattern]).patterns

@@ -17,6 +17,7 @@ _CAUSES = {
     "gemm": "set by the GEMM",
     "annotation": "set by the annotation",
     "thread-level access": "forced by the thread-level access",
+    "constant index": "forced by the constant index",
     "propagated": "taken from the statement",
     "chosen": "chosen for the statement",
 }
@@ -73,7 +74,7 @@ def _fragment(facts: Facts, buffer: Buffer) -> Iterator[str]:
     layout = fragment.layout
     held = f"{counted(layout.slot_count, 'element')} in each of {counted(layout.thread_count, 'thread')}"
     if layout.is_replicated:
-        held = f"Every thread holds all {counted(layout.slot_count, 'element')}"
+        held = "Every thread holds all of it"
     elif layout.copies > 1:
         held += f", each element in {layout.copies} threads (the first is shown)"
     yield f"{held}. Layout {_CAUSES[fragment.reason]} on line {fragment.origin.span.line}."

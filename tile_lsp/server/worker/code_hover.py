@@ -7,7 +7,8 @@ from itertools import groupby
 from tile_compiler.driver import Compilation
 from tile_compiler.facts import Facts
 from tile_compiler.generated import Generated
-from tile_compiler.ir.statements import For, Launch, Parallel, Stmt
+from tile_compiler.ir.printer import show
+from tile_compiler.ir.statements import For, Launch, Let, Parallel, Stmt
 from tile_compiler.ir.traverse import statements
 from tile_compiler.lowering import lower
 from tile_compiler.source import Origin, Span
@@ -36,6 +37,9 @@ def code_hover(compilation: Compilation, facts: Facts, own: Sequence[Stmt], arou
     runs, merged = _runs(generated, own), None
     if loop and not runs:
         runs, merged = _runs(generated, [loop]), f"Merged into the loop on line {loop.origin.span.line}."
+    if not runs and (lets := [stmt for stmt in own if isinstance(stmt, Let)]):
+        values = ", ".join(code(f"{stmt.var.name} = {show(stmt.value)}") for stmt in lets[:_MAX_NOTES])
+        return f"{values}: folded into its uses, with no code of its own."
     if not runs:
         return "This statement needs no code of its own: it is folded into its uses, or only guides the compiler."
     if launches := [stmt for stmt in own if isinstance(stmt, Launch)]:
@@ -94,7 +98,7 @@ def _outline(generated: Generated, facts: Facts, own: Sequence[Stmt]) -> list[st
         texts = [text for line in group for text in line.text.split("\n")]
         if head is None:
             shown += [(text, False) for text in texts]
-        else:
+        elif all(map(indentation, filter(None, texts))):  # Not a function that was lifted out of the loop.
             source = textwrap.shorten(facts.text(head), _COMMENT_WIDTH, placeholder=" ...")
             shown.append((f"{' ' * min(map(indentation, texts))}// {source}", True))
     first = next((number for number, (_, is_body) in enumerate(shown) if is_body), 0)

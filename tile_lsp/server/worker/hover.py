@@ -133,7 +133,7 @@ def _why_nothing(file: AnalysedFile, kernel: PlacedKernel, line: int) -> str | N
             f"No code: the branch on line {branch} is off for the current arguments. "
             "A `# <typecheck>` comment can choose others."
         )
-    return "This line makes no code of its own: it is worked out at compile time."
+    return "This line makes no code of its own: it is worked out at compile time, or folded into its uses."
 
 
 def _branch_that_is_off(file: AnalysedFile, facts: Facts | None, line: int) -> int | None:

@@ -17,11 +17,12 @@ def why_no_code(compilation: Compilation) -> str:
     lowered = lower(compilation)
     if lowered.crash:
         return f"{lowered.reason}. Your code is not at fault, and Run with TileLang still works."
-    if compilation.errors:
-        error = compilation.errors[0]
-        return f"line {error.span.line} has an error ({error.rule}). Fix that first."
     if compilation.specialisation.target.family == "other":
         return f"{lowered.reason}."
+    if compilation.errors:
+        error = f"line {compilation.errors[0].span.line} has an error ({compilation.errors[0].rule})"
+        # Where the back end refused, the error may or may not be the cause.
+        return f"{lowered.reason}, and {error}." if lowered.status == "checked" else f"{error}. Fix that first."
     instead = "`tile-lint emit --engine tilelang` shows TileLang's own code."
     if lowered.status == "checked":
         return f"{lowered.reason}. The kernel is still checked, and {instead}"
