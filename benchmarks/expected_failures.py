@@ -36,7 +36,9 @@ class Test(NamedTuple):
 
 
 def _lines(function: ast.FunctionDef) -> range:
-    return range(min(node.lineno for node in (function, *function.decorator_list)), (function.end_lineno or 0) + 1)
+    return range(
+        min([function.lineno, *(node.lineno for node in function.decorator_list)]), (function.end_lineno or 0) + 1
+    )
 
 
 def _calls(functions: list[ast.FunctionDef], name: str) -> list[ast.Call]:

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from tile_compiler.ir.arith import binary, cast, counter, substitute, unflatten
+from tile_compiler.ir.arith import binary, cast, counter, select, substitute, unflatten
 from tile_compiler.ir.dtypes import INT32, INT64, UINT8, dtype, parse_dtype, promote
 from tile_compiler.ir.expr import Var, constant, index
 from tile_compiler.ir.printer import show
@@ -19,7 +19,10 @@ PYTHON = {
     "max": max,
     "bitand": operator.and_,
     "bitxor": operator.xor,
+    "bitor": operator.or_,
     "shr": operator.rshift,
+    "truncdiv": lambda a, b: abs(a) // abs(b) * (1 if a * b > 0 else -1),
+    "truncmod": lambda a, b: abs(a) % abs(b) * (1 if a > 0 else -1),
 }
 VARIABLES = (counter("i", 12), counter("j", 4), Var("k", INT32, (-5, 6)))
 
@@ -34,8 +37,16 @@ def random_index(rng, depth):
     if shape < 0.1:
         n, m = rng.choice([2, 3, 4]), rng.choice([2, 3, 4])
         return a // n % m * n + a % n, lambda point: value_a(point) % (n * m)
-    if shape < 0.45:
-        op = rng.choice(["add", "add", "add", "sub", "mul", "min", "max", "bitxor"])
+    if shape < 0.15:
+        return cast(a, INT64), value_a
+    if shape < 0.22:
+        op, shift = rng.choice(["floordiv", "floormod", "truncdiv", "truncmod"]), rng.choice([1, 3, -4])
+        return binary(op, a, VARIABLES[1] + shift), lambda point: PYTHON[op](value_a(point), point[1] + shift)
+    if shape < 0.27:
+        (b, value_b), n = random_index(rng, rng.randrange(depth)), rng.randint(-2, 9)
+        return select(binary("lt", a, n), a, b), lambda point: value_a(point) if value_a(point) < n else value_b(point)
+    if shape < 0.55:
+        op = rng.choice(["add", "add", "add", "sub", "mul", "min", "max", "bitxor", "bitor"])
         b, value_b = random_index(rng, rng.randrange(depth))
         return binary(op, a, b), lambda point: PYTHON[op](value_a(point), value_b(point))
     op = rng.choice(["add", "sub", "mul", "mul", "floordiv", "floordiv", "floormod", "floormod", "bitand", "shr"])

@@ -67,9 +67,11 @@ class Dependence:
                 continue
             context = site.context
             inputs += context.variables("serial")
-            if storage.scope not in _PRIVATE:
+            # Outside `T.Parallel`, each thread stores into its own copy of a fragment.
+            by_each = isinstance(site.stmt, Store) and not context.parallel
+            if storage.scope not in _PRIVATE and not (by_each and storage.scope is Scope.FRAGMENT):
                 inputs += context.variables("block")
-            elif isinstance(site.stmt, Store) and not context.parallel:
+            elif by_each:
                 inputs += site.stmt.expressions()
                 inputs += [guard.condition for guard in context.guards]
                 inputs += [loop.extent for loop in context.loops if not isinstance(loop.extent, Unknown)]

@@ -154,7 +154,7 @@ def _blocks(facts: Facts, launch: Launch, barriers: list[Barrier]) -> Iterator[P
     # A check of each thread against a size given at launch is there because some sizes end within a block.
     found, sizes = facts.of(survey), {var for extent in launch.grid for var in extent.vars}
     context = found.contexts[barriers[0]]
-    if len(barriers) == 1 and sizes and not any(isinstance(guard.stmt, Assume) for guard in context.guards):
+    if len(barriers) == 1 and sizes and all(guard.stmt in context.parents for guard in context.guards):
         for condition in (unfold(facts, guard.condition) for guard in context.guards):
             if (
                 computable(condition)

@@ -49,12 +49,12 @@ from tile_compiler.analysis.collisions import may_overlap
 from tile_compiler.analysis.dependence import dependence
 from tile_compiler.analysis.liveness import overwrites
 from tile_compiler.analysis.proofs import context_of, evidence, find
-from tile_compiler.analysis.sites import Site, core_of, exclusive, inactive_uses, may_write, survey
+from tile_compiler.analysis.sites import Context, Site, core_of, exclusive, inactive_uses, may_write, survey
 from tile_compiler.analysis.strides import injective
 from tile_compiler.facts import Facts
 from tile_compiler.findings import Finding, finding
 from tile_compiler.ir.arith import all_of, binary, negate
-from tile_compiler.ir.buffers import Buffer, Scope
+from tile_compiler.ir.buffers import Buffer, Scope, static
 from tile_compiler.ir.expr import FALSE, TRUE, Var
 from tile_compiler.ir.printer import show_region
 from tile_compiler.ir.statements import Assume, Evaluate
@@ -123,16 +123,21 @@ def _examine(facts: Facts, read: Site, writes: list[Site]) -> Finding | None:
         return None
     before = [write for write in writes if write.position < read.position]
     earlier = [w for w in relevant if w.position < read.position and not exclusive(found, w.stmt, read.stmt)]
-    element, needed = element_that_matters(facts, read) if earlier else (read.region.starts, TRUE)
+    # One fixed element beside the written ones is a part like any other, which may be masked.
+    partial = earlier or (before and not read.region.axes and static(read.region.starts) is not None)
+    element, needed = element_that_matters(facts, read) if partial else (read.region.starts, TRUE)
     missed = [needed]
     for write in earlier:
         missed.append(FALSE if missed[-1] is FALSE else misses(facts, write, read, element))
     if missed[-1] is FALSE:
         return None
-    starters = [write for write in relevant if not _always_reads_first(facts, write)]
-    first = [binary("eq", var, 0) for var in _carrying(read, starters)]
+    context = context_of(read)
     reads = negate(read.stmt.clear) if isinstance(read.stmt, Gemm) and read.part == "C" else TRUE
-    point = find(facts, context_of(read), all_of([*missed, *first, reads]), free=offsets_of(element, read))
+    starters = [write for write in relevant if not _always_reads_first(facts, write)]
+    if not earlier and reads is TRUE and all(_comes_after(write, read, context) for write in starters):
+        starters = []  # The first time that the read runs, whichever iteration that is, none of them has.
+    first = [binary("eq", var, 0) for var in _carrying(read, starters)]
+    point = find(facts, context, all_of([*missed, *first, reads]), free=offsets_of(element, read))
     if point is None or misnamed(facts, found.positions[found.allocations[read.buffer.storage]], read.position):
         return None
 
@@ -189,6 +194,12 @@ def _always_reads_first(facts: Facts, write: Site) -> bool:
     )
 
 
+def _comes_after(write: Site, read: Site, context: Context) -> bool:
+    """Every way to the write leads through the read."""
+    runs = all(loop in write.context.loops or loop.extent.lo > 0 for loop in context.loops)
+    return write.position >= read.position and runs and set(context.guards) <= set(write.context.guards)
+
+
 def _alongside(facts: Facts, write: Site, read: Site) -> bool:
     """The write may be made by other threads, cores or blocks, which are elsewhere in the text."""
     if write.stmt is read.stmt:
@@ -210,7 +221,7 @@ def _alongside(facts: Facts, write: Site, read: Site) -> bool:
 def _roles(facts: Facts, site: Site) -> set[object]:
     """What sets the threads that get here apart from the rest of their block."""
     found = facts.of(survey)
-    roles: set[object] = {core_of(site)} - {None}
+    roles: set[object] = {core} if (core := core_of(site)) else set()
     for guard in site.context.guards:
         outside = not found.contexts[guard.stmt].parallel
         if outside and not isinstance(guard.stmt, Assume) and not facts.of(dependence).uniform(guard.condition):

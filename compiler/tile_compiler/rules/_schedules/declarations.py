@@ -93,14 +93,17 @@ def _scopes(plan: Plan) -> Iterator[Fault]:
         for role in sorted(scope.bodies.keys() - plan.roles.keys()):
             yield scope.origin, f"There is no role `{role}`.{did_you_mean(role, plan.roles)}"
     for label, places in plan.placements.items():
-        scope, role = places[-1]
+        holder, role = places[-1]
         if label == ROOT:
-            yield plan.scopes[scope].origin, "The root scope cannot be a step. Remove it from the list."
-        elif scope != places[0][0]:
-            yield plan.scopes[scope].origin, f"`{label}` is also a step of {shown(places[0][0])}. List it in one scope."
+            yield plan.scopes[holder].origin, "The root scope cannot be a step. Remove it from the list."
+        elif holder != places[0][0]:
+            yield (
+                plan.scopes[holder].origin,
+                f"`{label}` is also a step of {shown(places[0][0])}. List it in one scope.",
+            )
         elif len(set(places)) < len(places):
             role = max(places, key=places.count)[1]
-            yield plan.scopes[scope].origin, f"Role `{role}` lists `{label}` twice. List it once."
+            yield plan.scopes[holder].origin, f"Role `{role}` lists `{label}` twice. List it once."
     for scope in (scope for scope in plan.schedule.scopes if scope.id != ROOT):
         if ROOT not in plan.around(scope.id):
             yield scope.origin, f"Nothing leads to {shown(scope.id)}. List it as a step of the scope around its loop."

@@ -16,7 +16,7 @@ def handshake_faults(plan: Plan) -> Iterator[Fault]:
         for role, steps in scope.bodies.items():
             yield from _unpaired(role, [step for step in steps if isinstance(step, Sync)])
     for name, syncs in plan.syncs.items():
-        origin, scope = plan.pipelines[name].origin, syncs[0][0]
+        origin, home = plan.pipelines[name].origin, syncs[0][0]
         producers, consumers = (
             Counter(role for _, role, sync in syncs if sync.opens and sync.produces == side) for side in (True, False)
         )
@@ -25,9 +25,9 @@ def handshake_faults(plan: Plan) -> Iterator[Fault]:
         for side, roles in (("producing", producers), ("consuming", consumers)):
             if len(roles) != 1:
                 yield origin, f"Pipeline `{name}` has {len(roles)} {side} roles. Give those steps to exactly one."
-        if scope != ROOT and producers.total() != consumers.total():
+        if home != ROOT and producers.total() != consumers.total():
             counts = f"{producers.total()} times and consumed {consumers.total()} times"
-            yield origin, f"In each turn of {shown(scope)}, `{name}` is produced {counts}. Make the two equal."
+            yield origin, f"In each turn of {shown(home)}, `{name}` is produced {counts}. Make the two equal."
     yield from _deadlock(plan)
 
 
