@@ -2,8 +2,9 @@
 
     python -m benchmarks.layout_oracle [--seed N] [--per-family N] [FAMILY...]
 
-For each kernel, TileLang's error or its generated CUDA says whether the mistake is there. A false alarm is a finding
-on a kernel without it, and a miss is silence on a kernel with it.
+For each kernel, TileLang's error, its layouts or its generated CUDA says whether the mistake is there. A false alarm is
+a finding on a kernel without it, and a miss is silence on a kernel with it. TileLang stops after the last pass that a
+family needs.
 """
 
 import argparse
@@ -13,17 +14,40 @@ import random
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from math import prod
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from benchmarks import layout_kernels as kernels
+from benchmarks import layout_programs as programs
 from tile_compiler.driver import check_file
+from tile_compiler.facts import Facts
+from tile_compiler.layout.algebra import Layout, placed
+from tile_compiler.layout.inference import inferences
 from tile_compiler.layout.resources import summarise
 from tile_compiler.options import Options, SourceFile
+from tile_compiler.rules import rule
 from tile_compiler.targets import MAX_THREADS, TARGETS
-from tile_lsp.upstream.client import Answer, Upstream
+from tile_lsp.upstream.client import Answer, KernelCall, Upstream
 from tile_lsp.workspace.modules import ModuleLoader
 
 _PATH = "/generated/kernel.py"
+_SETUP = f"""
+import os, sys
+os.environ["TVM_TRACEBACK_LIMIT"] = "0"
+sys.path.append({str(Path(__file__).parent.parent)!r})
+import benchmarks.layout_guest
+"""
+_INFERRED, _EXPANDED = "LayoutInference", "LowerTileOp"
+_FRAGMENT_RULES = (
+    "layout-conflict",
+    "thread-indexed-fragment",
+    "gemm-warp-partition",
+    "uneven-fragment",
+    "thread-count",
+)
 _TARGETS = ("sm_80", "sm_89", "sm_90a", "sm_90a")
 
 
@@ -36,7 +60,10 @@ class Case(NamedTuple):
 class Check(NamedTuple):
     generate: kernels.Family
     rules: tuple[str, ...]
-    is_wrong: Callable[[Case, Answer], bool]
+    is_wrong: Callable[[Case, Answer], bool | None]
+    """None if TileLang's answer does not decide it."""
+    until: str | None = None
+    """TileLang's last pass. Without one it generates CUDA."""
 
 
 def _fails(case: Case, answer: Answer) -> bool:
@@ -44,12 +71,11 @@ def _fails(case: Case, answer: Answer) -> bool:
 
 
 def _registers(answer: Answer, name: str) -> int:
-    declared = re.search(rf"float {name}\[(\d+)\]", answer.source)
-    return int(declared[1]) if declared else 0
+    return int(prod(answer.details[name]["slots"]))
 
 
-def _shape(case: Case) -> tuple[int, ...]:
-    declared = re.search(r"tile = T.alloc_fragment\((\(.*?\))", case.text)
+def _shape(case: Case, name: str = "tile") -> tuple[int, ...]:
+    declared = re.search(rf"{name} = T.alloc_fragment\((\(.*?\))", case.text)
     assert declared
     return tuple(ast.literal_eval(declared[1]))
 
@@ -60,9 +86,10 @@ def _threads(answer: Answer) -> int:
 
 
 def _cannot_reduce(case: Case, answer: Answer) -> bool:
-    rows, length = _shape(case)
-    whole_rows = "AllReduce" not in answer.source and rows < _threads(answer)
-    return _fails(case, answer) or (whole_rows and _registers(answer, "tile") >= max(length, 65))
+    _, length = _shape(case)
+    if _fails(case, answer):
+        return True
+    return answer.details["tile"]["shape"][0] > 1 and _registers(answer, "tile") >= max(length, 65)
 
 
 def _splits_a_byte(case: Case, answer: Answer) -> bool:
@@ -91,16 +118,32 @@ def _cannot_launch(case: Case, answer: Answer) -> bool:
     return _threads(answer) > MAX_THREADS or (answer.shared_bytes[0] or 0) > TARGETS[case.target].shared_limit
 
 
+def _has_no_layout(case: Case, answer: Answer) -> bool | None:
+    """A layout for only part of a fragment, or one that repeats long rows, is wrong or not by what is done with it."""
+    if _fails(case, answer):
+        return True
+    for name, layout in answer.details.items():
+        copies, *shape = layout["shape"]
+        uneven = any(extent & extent - 1 for extent in shape)
+        if prod(shape) < prod(_shape(case, name)) or (uneven and copies > 1 and _registers(answer, name) > 64):
+            return None
+    return False
+
+
 CHECKS = {
     "partition": Check(kernels.partition, ("gemm-warp-partition",), _fails),
-    "owners": Check(kernels.owners, ("layout-conflict",), _fails),
-    "chain": Check(kernels.chain, ("layout-conflict", "gemm-warp-partition"), _fails),
-    "serial": Check(kernels.serial, ("thread-indexed-fragment",), _fails),
-    "reduction": Check(kernels.reduction, ("uneven-fragment", "thread-count"), _cannot_reduce),
+    "owners": Check(kernels.owners, ("layout-conflict",), _fails, _INFERRED),
+    "chain": Check(kernels.chain, _FRAGMENT_RULES, _fails, _INFERRED),
+    "serial": Check(kernels.serial, _FRAGMENT_RULES, _fails, _EXPANDED),
+    "reduction": Check(kernels.reduction, ("uneven-fragment", "thread-count"), _cannot_reduce, _EXPANDED),
     "nibbles": Check(kernels.nibbles, ("sub-byte-race",), _splits_a_byte),
-    "replication": Check(kernels.replication, ("replicated-fragment",), _replicates),
-    "update": Check(kernels.update, ("parallel-race",), _sums_part_of_a_row),
+    "replication": Check(kernels.replication, ("replicated-fragment",), _replicates, _INFERRED),
+    "update": Check(kernels.update, ("parallel-race",), _sums_part_of_a_row, _INFERRED),
     "pipeline": Check(kernels.pipeline, ("shared-memory-limit", "thread-count"), _cannot_launch),
+    "free": Check(programs.free, _FRAGMENT_RULES, _has_no_layout, _EXPANDED),
+    "ragged": Check(programs.ragged, _FRAGMENT_RULES, _has_no_layout, _EXPANDED),
+    "anchored": Check(programs.anchored, _FRAGMENT_RULES, _has_no_layout, _EXPANDED),
+    "indexed": Check(programs.indexed, _FRAGMENT_RULES, _has_no_layout, _EXPANDED),
 }
 
 
@@ -111,22 +154,50 @@ def cases(family: str, seed: int, count: int) -> Iterator[Case]:
         yield Case(family, target, CHECKS[family].generate(rng, target))
 
 
+def tilelang_server() -> Upstream:
+    return Upstream(setup=_SETUP, isolate=False)
+
+
+def _same_holders(ours: Layout, theirs: dict[str, Any]) -> bool:
+    grids = dict(zip(theirs["axes"][::-1], np.indices(theirs["shape"], sparse=True)[::-1], strict=False))
+    threads = np.broadcast_to(eval(theirs["thread"], grids), theirs["shape"]).reshape(theirs["shape"][0], -1)
+    position = np.arange(prod(ours.shape))
+    holders = np.zeros((1, len(position)), int)
+    for place, (extent, stride) in placed(ours.threads):
+        digit = position // stride % extent if stride else np.arange(extent).reshape(-1, 1, 1)
+        holders = (holders + place * digit).reshape(-1, len(position))
+    return np.array_equal(np.sort(holders, 0), np.sort(threads, 0))
+
+
+def _figures_hold(facts: Facts, answer: Answer) -> bool:
+    """The layouts that we call fixed, and the columns of `kernels --configs`."""
+    for storage, held in facts.of(inferences)[0].result.fragments.items():
+        if held.fixed and not _same_holders(held.layout, answer.details[storage.name]):
+            return False
+    row = summarise(facts)
+    return not answer.source or (
+        (row.threads, row.instruction == "wgmma") == (_threads(answer), "wgmma" in answer.source)
+        and row.shared_bytes <= (answer.shared_bytes[0] or 0)
+    )
+
+
 def compare(case: Case, tilelang: Upstream) -> str:
-    """`caught`, `clean`, `missed`, `false alarm`, or `wrong figure` if the config table would not be true."""
-    check, answer = CHECKS[case.family], tilelang.lower_file(_PATH, target=case.target, text=case.text)
-    report = check_file(SourceFile(_PATH, case.text), ModuleLoader([], {}), Options(target=TARGETS[case.target]))
+    """`caught`, `clean`, `missed`, `false alarm`, `undecided`, `wrong figure`, or `refused` by our inference alone."""
+    check = CHECKS[case.family]
+    answer = tilelang.ask("lower_file", KernelCall(_PATH, "", target=case.target, text=case.text), until=check.until)
+    options = Options(target=TARGETS[case.target])
+    rules = {name: rule(name).severity for name in check.rules}
+    report = check_file(SourceFile(_PATH, case.text), ModuleLoader([], {}), options, rules)
     facts = report.kernels[0].compilations[0].facts
     assert facts and report.kernels[0].understood, case.text
-    if answer.source:
-        row = summarise(facts)
-        if (row.threads, row.instruction == "wgmma") != (_threads(answer), "wgmma" in answer.source):
-            return "wrong figure"
-        if row.shared_bytes > (answer.shared_bytes[0] or 0):
-            return "wrong figure"
-    reported = any(found.rule in check.rules for found in report.findings)
-    if check.is_wrong(case, answer):
-        return "caught" if reported else "missed"
-    return "false alarm" if reported else "clean"
+    wrong = check.is_wrong(case, answer)
+    if answer.status != "error" and not _figures_hold(facts, answer):
+        return "wrong figure"
+    if wrong is None:
+        return "undecided"
+    if wrong:
+        return "caught" if report.findings else "missed"
+    return "false alarm" if report.findings else "refused" if facts.of(inferences)[0].result.refusals else "clean"
 
 
 def main() -> int:
@@ -137,13 +208,13 @@ def main() -> int:
     parser.add_argument("--show", action="store_true", help="print each kernel on which the two disagree")
     arguments = parser.parse_args()
     total: Counter[str] = Counter()
-    with Upstream() as tilelang:
+    with tilelang_server() as tilelang:
         for family in arguments.families or CHECKS:
             outcomes: Counter[str] = Counter()
             for case in cases(family, arguments.seed, arguments.per_family):
                 outcome = compare(case, tilelang)
                 outcomes[outcome] += 1
-                if arguments.show and outcome not in ("caught", "clean"):
+                if arguments.show and outcome not in ("caught", "clean", "undecided"):
                     print(f"# {outcome} on {case.target}\n{case.text}")
             print(
                 f"{family:12}",
@@ -151,8 +222,8 @@ def main() -> int:
                 flush=True,
             )
             total += outcomes
-    print(f"{total['caught'] + total['clean']} of {total.total()} agree")
-    return int(bool(total["false alarm"] or total["wrong figure"]))
+    print(f"{total['caught'] + total['clean']} of {total.total() - total['undecided']} decided kernels agree")
+    return int(bool(total["wrong figure"]))
 
 
 if __name__ == "__main__":

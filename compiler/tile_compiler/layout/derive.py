@@ -16,6 +16,8 @@ from tile_compiler.layout.algebra import Layout, Shape, from_threads, replicated
 
 AXES = tuple(Var(f"axis{number}", bounds=(0, (1 << 31) - 1)) for number in range(16))
 """Stand for a loop's variables, so that the same access in two loops is one `Pattern`."""
+GATHERED = tuple(Var(f"gathered{number}", bounds=(0, (1 << 31) - 1)) for number in range(16))
+"""Stand for the indices that each iteration loads for itself, by the fragment's axis."""
 THREAD = Var("thread", bounds=(0, (1 << 31) - 1))
 """Stands for the thread index."""
 

@@ -15,11 +15,11 @@ from tile_compiler.ir.arith import binary, counter, substitute, transform, walk
 from tile_compiler.ir.expr import ZERO, Binary, Const, Expr, Sum, Var, linear, terms_of
 from tile_compiler.ir.statements import Parallel
 from tile_compiler.layout.algebra import Layout, placed, strides_of
-from tile_compiler.layout.derive import AXES, Pattern, Piece, identity, pieces_of
+from tile_compiler.layout.derive import AXES, GATHERED, Pattern, Piece, identity, pieces_of
 from tile_compiler.layout.problem import Spread, Use
 from tile_compiler.layout.witnesses import Stray, probe, stray_at
 
-Kind = Literal["serial", "outside", "displaced", "gaps", "strided", "permuted", "truncated"]
+Kind = Literal["serial", "outside", "displaced", "gaps", "strided", "permuted", "gathered", "truncated"]
 
 
 class Obstacle(NamedTuple):
@@ -30,6 +30,7 @@ class Obstacle(NamedTuple):
     - `displaced`: a shift, reversal or XOR moves the access to the element shown, in another thread.
     - `gaps`: the holders of the elements that it touches are not all the threads up to that of the one shown.
     - `strided`, `permuted`: the fragment has no layout yet, and this index cannot give it one.
+    - `gathered`: each iteration loads its index, so only the run decides which thread holds the element.
     - `truncated`: the loop covers only a leading part, and TileLang drops the rest, from the element shown on.
     """
 
@@ -136,10 +137,12 @@ def following_obstacle(spread: Spread, use: Use, layout: Layout) -> Obstacle | N
     """Why the loop cannot run where the fragment's elements are."""
     if use.pattern == identity(spread.shape) or layout.is_replicated or not isinstance(spread.stmt, Parallel):
         return None
-    if not all(coordinate.vars <= set(AXES) for coordinate in use.pattern):
-        return None
     steps, element = _iterated(spread, use)
     owner = layout.owner(element) - layout.first
+    if not owner.vars.isdisjoint(GATHERED):
+        return Obstacle("gathered")
+    if not all(coordinate.vars <= set(AXES) for coordinate in use.pattern):
+        return None
     digits = _digits(owner, steps)
 
     def at(point: Point) -> tuple[Stray, ...]:
@@ -163,6 +166,8 @@ def deriving_obstacle(spread: Spread, use: Use, loop: Layout | None) -> Obstacle
     if not isinstance(spread.stmt, Parallel) or use.pattern == identity(spread.shape):
         return None
     for coordinate in use.pattern:
+        if not coordinate.vars.isdisjoint(GATHERED):
+            return Obstacle("gathered")
         moving = [(atom, scale) for atom, scale in terms_of(coordinate)[0] if not atom.vars.isdisjoint(AXES)]
         if len(moving) == 1 and isinstance(moving[0][0], Var) and moving[0][1] > 1:
             return Obstacle("strided", fatal=True)

@@ -174,7 +174,8 @@ def certain_layout(inference: Inference, spread: Spread) -> Layout | None:
     """Which threads TileLang gives the iterations to, if that is known."""
     if spread in inference.solution.fixed:
         return inference.solution.layouts[spread]
-    if spread.dynamic or not inference.is_known(spread):
+    together = all(member.threads == spread.threads for member in inference.connected(spread))
+    if spread.dynamic or not together or not inference.is_known(spread):
         return None
     layouts = {solution and solution.layouts.get(spread) for solution in predictions(inference, spread)}
     return layouts.pop() if len(layouts) == 1 else None

@@ -10,13 +10,13 @@ from tile_compiler.analysis.sites import Context, survey
 from tile_compiler.analysis.solver import computable, narrowed
 from tile_compiler.facts import Facts
 from tile_compiler.findings import Refusal
-from tile_compiler.ir.arith import counter, substitute
+from tile_compiler.ir.arith import counter, loads, substitute
 from tile_compiler.ir.buffers import Buffer, Region, Scope, point, static
 from tile_compiler.ir.expr import ZERO, Expr, Var, constant, index
 from tile_compiler.ir.statements import Access, Block, Launch, Let, Op, Opaque, Parallel, Stmt
 from tile_compiler.ir.traverse import statements
 from tile_compiler.layout.algebra import Shape
-from tile_compiler.layout.derive import AXES, THREAD, Pattern
+from tile_compiler.layout.derive import AXES, GATHERED, THREAD, Pattern
 from tile_compiler.layout.results import storage_coordinates
 from tile_compiler.ops.annotation import AnnotateLayout
 from tile_compiler.ops.debug import Print
@@ -44,7 +44,7 @@ class Use(NamedTuple):
     stmt: Stmt
     part: object
     exact: bool
-    """The pattern is the user's own index, which is known to stay in range."""
+    """The pattern is the user's own index, which is known to stay in range or is gathered."""
 
     @property
     def storage(self) -> Buffer:
@@ -227,8 +227,10 @@ class Problem:
     def _use(self, stmt: Stmt, access: Access, axes: dict[Var, Expr]) -> Use:
         buffer, starts, extents = access.region
         indices, exact = [], True
-        for start, extent, size in zip(starts, extents, self.shape_of(buffer), strict=True):
+        for axis, (start, extent, size) in enumerate(zip(starts, extents, self.shape_of(buffer), strict=True)):
             at = index(self.survey.resolve(start))
+            if axis < len(GATHERED) and not axes.keys().isdisjoint(self._loaded_by(at)):
+                at = GATHERED[axis] % size
             if extent.hi > 1:
                 at += counter("lane", extent.hi)
             # The kernel's own guards keep an index in range, or the kernel is wrong.
@@ -246,6 +248,12 @@ class Problem:
         return Use(
             access.region, pattern, self.shape_of(buffer.storage), access.mode != "read", stmt, access.part, exact
         )
+
+    def _loaded_by(self, value: Expr) -> set[Var]:
+        """The variables that pick what the value loads, directly or under one name."""
+        named = [self.survey.lets[var].value for var in value.vars if var in self.survey.lets]
+        found = [at for each in (value, *named) for load in loads(each) for at in load.indices]
+        return {var for at in found for var in self.survey.resolve(at).vars}
 
     def _reach(self, stmt: Stmt, owner: Stmt) -> range:
         """The threads that share a block-level statement."""

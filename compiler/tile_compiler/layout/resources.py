@@ -83,29 +83,33 @@ def peak_shared(facts: Facts, launch: Launch) -> list[Resident]:
 
 
 def _reserved(facts: Facts, life: Lifetime, sites: Sequence[Site], pipeline: For | None) -> Lifetime:
-    """Unless told to be aggressive, TileLang reuses no bytes within a loop."""
+    """Unless told to be aggressive, TileLang reuses no bytes within a loop. Data from before one always outlasts it."""
     found, settings = facts.of(survey), facts.kernel.pass_configs
     if settings.get("tl.disable_shared_memory_reuse"):
         return Lifetime(0, len(found.positions))
-    loops = [pipeline] if pipeline else []
-    if not (settings.get("tl.enable_aggressive_shared_memory_merge") or settings.get("unknown")):
-        around = [parent for site in (sites[0], sites[-1]) for parent in site.context.parents]
-        loops += [p for p in around if isinstance(p, For) and p.kind != "unroll" and p.extent.hi > max(1, p.stages)]
+    around = [parent for site in (sites[0], sites[-1]) for parent in site.context.parents]
+    loops = [p for p in around if isinstance(p, For) and p.kind != "unroll" and p.extent.hi > max(1, p.stages)]
+    if settings.get("tl.enable_aggressive_shared_memory_merge") or settings.get("unknown"):
+        loops = [loop for loop in loops if loop not in sites[0].context.parents]
+    loops += [pipeline] if pipeline else []
     first = min([life.first, *(found.positions[loop] for loop in loops)])
     return Lifetime(first, max([life.last, *(found.ends[loop] for loop in loops)]))
 
 
-def _registers(storage: Buffer, fragment: Fragment) -> int:
-    return fragment.layout.slot_count * storage.dtype.storage_bits // 32
+def _registers(storage: Buffer, fragment: Fragment, threads: int) -> int:
+    """Where TileLang has the choice, it may do as well as an even share."""
+    layout = fragment.layout
+    slots = layout.slot_count if fragment.fixed else prod(layout.shape) // threads
+    return slots * storage.dtype.storage_bits // 32
 
 
 def pressure(facts: Facts, inference: Inference) -> Pressure:
     """Counts a fragment only from one statement to a later one that needs its values."""
-    found = facts.of(survey)
+    found, threads = facts.of(survey), len(inference.problem.block)
     spans: list[tuple[int, int, Buffer, Fragment]] = []
     for storage, fragment in () if inference.result.refusals else inference.result.fragments.items():
-        # One that threads index for themselves is in local memory already, and padding is our own choice.
-        if fragment.reason == "thread-level access" or fragment.layout.padded != fragment.layout.shape:
+        # One that threads index for themselves is in local memory already.
+        if fragment.reason == "thread-level access":
             continue
         sites = found.by_storage.get(storage, [])
         for before, after in pairwise(sites):
@@ -115,7 +119,7 @@ def pressure(facts: Facts, inference: Inference) -> Pressure:
                 spans.append((found.ends[steps[0]], found.positions[steps[1]], storage, fragment))
     moments = [
         {
-            storage: _registers(storage, fragment)
+            storage: _registers(storage, fragment, threads)
             for first, last, storage, fragment in spans
             if first <= at < last and own.layout.first in fragment.layout.thread_range
         }
@@ -139,8 +143,9 @@ def summarise(facts: Facts) -> Summary:
     launches, accumulators, instructions = facts.kernel.launches, [0], {}
     for inference in facts.of(inferences):
         gemms, fragments = inference.result.gemms, inference.result.fragments
+        threads = len(inference.problem.block)
         held = {gemm.c.buffer.storage for gemm in gemms} & fragments.keys()
-        accumulators.append(sum(_registers(storage, fragments[storage]) for storage in held))
+        accumulators.append(sum(_registers(storage, fragments[storage], threads) for storage in held))
         instructions.update(dict.fromkeys(plan.instruction for plan in gemms.values()))
     return Summary(
         max((sum(resident.total for resident in peak_shared(facts, launch)) for launch in launches), default=0),

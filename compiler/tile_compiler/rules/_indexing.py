@@ -50,6 +50,8 @@ def obstacle_message(spread: Spread, use: Use, obstacle: Obstacle) -> str:
         )
     if obstacle.kind == "permuted":
         return f"{access} reorders the elements of a fragment, and TileLang cannot derive a layout from that. {advice}."
+    if obstacle.kind == "gathered":
+        return f"{access} picks its element at run time, and a thread can reach only its own registers. {advice}."
     (stray,) = obstacle.shown
     if obstacle.kind == "truncated":
         return (
