@@ -34,10 +34,12 @@ def _cdiv(a: Expr, b: Expr) -> Expr | int | float:
 
 
 def _next_power_of_2(x: int) -> int:
+    """The least power of two that is at least `x`."""
     return 1 << (x - 1).bit_length()
 
 
 def _data_type(value: DType) -> DTypeName:
+    """The dtype that a string names."""
     return DTypeName(value)
 
 

@@ -46,11 +46,12 @@ def _help(name: str, value: object) -> Help:
     if isinstance(value, DTypeName):
         return Help("dtype", None, text)
     if isinstance(value, Marker):
-        return Help("function", None, text or _MARKERS[value.kind])
-    return Help("namespace" if isinstance(value, NativeModule) else "constant", None, text)
+        return Help("function", None, text or _OTHERS[value.kind])
+    return Help("namespace" if isinstance(value, NativeModule) else "constant", None, text or _OTHERS.get(name, ""))
 
 
-_MARKERS = {
+_OTHERS = {
+    "PassConfigKey": "The keys of `pass_configs`, which switch parts of the compiler on and off.",
     "jit": "Decorator: compiles the kernel for each set of arguments that it is called with.",
     "autotune": "Decorator: times a jit function with each of its `configs`, and keeps the fastest.",
     "compile": "Compiles a kernel function into something that can be called.",

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from tile_compiler.findings import Mistake, Refusal, Repair
-from tile_compiler.ir.arith import cast, counter
+from tile_compiler.findings import Mistake, Repair
+from tile_compiler.ir.arith import binary, cast, counter, select
 from tile_compiler.ir.buffers import Buffer, Region, Scope
 from tile_compiler.ir.dtypes import DType
 from tile_compiler.ir.expr import ONE, Call, Expr, Load
@@ -50,13 +50,18 @@ class Reduce(Op):
         value = cast(element, self.dst.buffer.dtype)
         return Call("abs", (value,), value.dtype) if self.kind.startswith("abs") else value
 
+    def fold(self, a: Expr, b: Expr) -> Expr:
+        """Two partial results as one. A plain maximum or minimum passes over a NaN."""
+        plain = combine(self.combiner, a, b)
+        if not (self.nan_propagate and a.dtype.is_float):
+            return plain
+        return select(binary("ne", a, a), a, select(binary("ne", b, b), b, plain))
+
     def operands(self) -> tuple[Access, ...]:
         old = () if self.clear else (Access(self.dst, "read", part="out"),)
         return (Access(self.src, "read", part="buffer"), *old, Access(self.dst, "write", part="out"))
 
     def expand(self) -> Block:
-        if self.nan_propagate:
-            raise Refusal(f"`{self.name}` with `nan_propagate` is not supported", self.origin)
         kept = [axis for axis in self.src.axes if axis != self.dim]
         length = self.src.extents[self.dim]
 
@@ -64,7 +69,7 @@ class Reduce(Op):
             step = counter("r", length)
             total = Load(self.dst.buffer, self.dst.element(at))
             element = Load(self.src.buffer, self.src.element((*at, step), (*kept, self.dim)))
-            add = Store(self.origin, total.buffer, total.indices, combine(self.combiner, total, self.term(element)))
+            add = Store(self.origin, total.buffer, total.indices, self.fold(total, self.term(element)))
             loop = For(self.origin, step, length, (add,))
             return (Store(self.origin, total.buffer, total.indices, self.initial), loop) if self.clear else (loop,)
 
