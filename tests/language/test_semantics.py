@@ -33,7 +33,8 @@ class Meaning(NamedTuple):
         )
         body = textwrap.indent(textwrap.dedent(self.body).strip(), " " * 8)
         launch = "with T.Kernel(1, threads=32):\n        tx = T.get_thread_binding()"
-        return f"{IMPORTS}{textwrap.dedent(self.before)}\n@T.prim_func\ndef kernel({', '.join(tensors)}):\n    {launch}\n{body}\n"
+        header = f"@T.prim_func\ndef kernel({', '.join(tensors)}):"
+        return f"{IMPORTS}{self.before}\n{header}\n    {launch}\n{body}\n"
 
 
 def each(formula, x, y, dtype=None):
@@ -132,6 +133,9 @@ MEANINGS = {
     "a literal keeps its digits in float64": each("x[i] * 0.1", np.array([1, 3], "float64"), [0.1, 3 * 0.1]),
     "narrow integers widen to int32": each("x[i] + 200", np.array([100, 255], "uint8"), [300, 455], "int32"),
     "and wrap when stored": each("x[i] + 200", np.array([100, 255], "uint8"), [44, 199]),
+    "but not before they are widened": each(
+        'T.cast(x[i] - T.uint8(8), "float32")', np.array([3, 12, 0], "uint8"), [-5, 4, -8], "float32"
+    ),
     "unsigned wins at equal width": each('T.cast(x[i], "uint32") > 8', SIGNED, [1, 1, 1, 0, 0, 0, 0, 1]),
     "a tie rounds to even": each("T.round(x[i])", np.array([0.5, 1.5, 2.5, -2.5], "float32"), [0, 2, 2, -2]),
     "so does a conversion": each("x[i]", np.array([2049, 2051, 7e4], "float32"), [2048, 2052, INF], "float16"),

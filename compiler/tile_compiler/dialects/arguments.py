@@ -23,6 +23,8 @@ from tile_compiler.spelling import is_slip, nearest
 
 Size = Expr
 """An integer, as an index."""
+Number = Expr | int
+"""A value, of which a Python int stays one."""
 Constant = int
 """An integer for which TileLang takes no device value."""
 Count = int
@@ -258,6 +260,7 @@ CONVERTERS: dict[str, Converter] = {
     "Buffer": to_buffer,
     "Element": to_element,
     "Expr": to_expr,
+    "Number": lambda value, at: value if type(value) is int else to_expr(value, at),
     "Size": to_size,
     "Shape": to_shape,
     "int": to_int,

@@ -27,12 +27,12 @@ DIALECTS: dict[str, Dialect] = {
 }
 _ASCEND_950 = "tilelang.ascend.language"
 
-_A2 = re.compile(r"\bis_npu\s*=\s*True")
-_OLD_CPU = re.compile(r"\bis_cpu\s*=\s*True")
+_A2 = re.compile(r"is_npu\s*=\s*True")
+_OLD_CPU = re.compile(r"is_cpu\s*=\s*True")
 # The default dialect also builds for Apple's GPUs, and then only the host code shows it.
-_METAL = re.compile(r"""["'](?:mps|metal)["']""")
-_CUDA = re.compile(r"""["']cuda|\.cuda\(""")
-_DIALECT_IMPORT = re.compile(r"^\s*(?:import|from)\s+tilelang\.(\w+)(?:\.|\s+import\s+)language\b", re.M)
+_METAL = ('"mps"', "'mps'", '"metal"', "'metal'")
+_CUDA = ('"cuda', "'cuda", ".cuda(")
+_DIALECT_MENTION = re.compile(r"tilelang\.(\w+)(?:\.|\s+import\s+)language\b")
 
 
 @lru_cache(maxsize=256)
@@ -51,14 +51,18 @@ def find_module(name: str, family: Family) -> NativeModule:
     return package(name, family, partial(find_module, family=family))
 
 
+def _is_import(text: str, at: int) -> bool:
+    return text[text.rfind("\n", 0, at) + 1 : at].strip() in ("import", "from")
+
+
 class TileLangLibrary:
     def default_target(self, text: str) -> Target:
         if _A2.search(text):
             return TARGETS["ascend-a2"]
-        imported = set(_DIALECT_IMPORT.findall(text))
+        imported = {found[1] for found in _DIALECT_MENTION.finditer(text) if _is_import(text, found.start())}
         if "ascend" in imported:
             return TARGETS["ascend-950"]
-        for_metal = _METAL.search(text) and not _CUDA.search(text)
+        for_metal = any(word in text for word in _METAL) and not any(word in text for word in _CUDA)
         return OTHER if imported - {"cuda"} or _OLD_CPU.search(text) or for_metal else TARGETS["sm_90a"]
 
     def module(self, name: str, family: Family) -> NativeModule | None:

@@ -12,7 +12,7 @@ from tile_compiler.dialects.namespaces import Complete, Partial, find_entry, mem
 from tile_compiler.dialects.pass_configs import ASCEND_PASS_CONFIG_KEYS, PASS_CONFIG_KEYS, option_key
 from tile_compiler.evaluate.context import Context
 from tile_compiler.evaluate.values import AUTOTUNE, COMPILE, JIT, LOWER, DTypeName, Native, NativeModule, Outside
-from tile_compiler.findings import Mistake, Refusal
+from tile_compiler.findings import Mistake, Refusal, Repair
 from tile_compiler.ir import arith
 from tile_compiler.ir.dtypes import DType
 from tile_compiler.ir.expr import Expr, constant
@@ -97,7 +97,8 @@ class TileLang(Complete):
         entry = find_entry(name)
         if entry and entry.dialects:
             message = f"`tilelang` has no `{name}`. It is in `tilelang.language`: write `T.{name}`."
-            return Mistake("unknown-api", message, any_size=True)
+            repair = Repair(f"Change to `language.{name}`", f"language.{name}", safe=True)
+            return Mistake("unknown-api", message, any_size=True, repair=repair)
         return super().missing(name)
 
 

@@ -2,12 +2,13 @@
 
 import math
 import sys
+from typing import TypeGuard
 
 from tile_compiler.findings import Mistake
 from tile_compiler.ir import arith
 from tile_compiler.ir.arith import Scalar, literal
-from tile_compiler.ir.dtypes import DType, promote
-from tile_compiler.ir.expr import Const, Expr, Operator
+from tile_compiler.ir.dtypes import INDEX_TYPES, INT32, DType, promote
+from tile_compiler.ir.expr import Binary, Const, Expr, Operator
 from tile_compiler.ir.printer import show
 
 LARGEST = {
@@ -52,8 +53,26 @@ def check_fits(value: Expr, dtype: DType, part: object = None) -> None:
 
 
 def converted(value: Scalar, dtype: DType, part: object = None) -> Expr:
-    check_fits(literal(value), dtype, part)
-    return arith.cast(value, dtype)
+    value = literal(value)
+    check_fits(value, dtype, part)
+    widens = dtype.is_float or dtype.bits > value.dtype.bits
+    return arith.cast(_unwrapped(value) if widens and _may_wrap(value) else value, dtype)
+
+
+def _may_wrap(value: Expr) -> TypeGuard[Binary]:
+    narrow = value.dtype.is_integer and value.dtype.bits < 32 and value.dtype.lanes == 1
+    if not (narrow and isinstance(value, Binary)):
+        return False
+    if value.op in ("bitor", "bitxor"):
+        return _may_wrap(value.a) or _may_wrap(value.b)
+    return value.op in ("add", "sub", "mul", "shl") and (value.lo, value.hi) == value.dtype.limits
+
+
+def _unwrapped(value: Expr) -> Expr:
+    """TileLang leaves narrow integers to C, which computes in int: `T.int32((high << 8) | low)` keeps all its bits."""
+    if _may_wrap(value):
+        return arith.binary(value.op, _unwrapped(value.a), _unwrapped(value.b))
+    return arith.cast(value, INT32)
 
 
 def promoted(a: Expr, b: Expr) -> tuple[Expr, Expr]:
@@ -71,7 +90,19 @@ def integers_only(subject: str, *values: Expr, advice: str = "Convert it with `T
             raise Mistake("dtype-mismatch", f"{subject} needs integers, but `{show(value)}` is {value.dtype}. {advice}")
 
 
-def operate(op: Operator, a: Expr, b: Expr) -> Expr:
+def _bit_operand(value: Scalar, other: Scalar) -> Expr:
+    """Unlike in arithmetic, a Python int takes the other side's dtype, as in `byte & 15`."""
+    if type(value) is not int or not isinstance(other, Expr) or other.dtype.is_float:
+        return literal(value)
+    dtype = other.dtype.with_lanes(1)
+    if dtype.kind == "uint" and value < 0:
+        return Const(value % (1 << dtype.bits), dtype)
+    return converted(value, dtype)
+
+
+def operate(op: Operator, x: Scalar, y: Scalar) -> Expr:
+    """Python's numbers are given as they are, since they do not always count as int32 or float32."""
+    a, b = (_bit_operand(x, y), _bit_operand(y, x)) if op in _BITWISE else (literal(x), literal(y))
     if op in _DIVISIONS:
         advice = "Use `T.fmod`." if op == "floormod" else "Use `/`, and then `T.floor` or `T.trunc`."
         integers_only(_DIVISIONS[op], a, b, advice=advice)
@@ -80,12 +111,10 @@ def operate(op: Operator, a: Expr, b: Expr) -> Expr:
     elif op in _BITWISE:
         integers_only("A bit operation", a, b, advice="Use `T.reinterpret` to get at its bits.")
     left, right = promoted(a, b)
-    if op in ("shl", "shr") and isinstance(b, Const) and not 0 <= b.value < left.dtype.bits:
-        raise Mistake(
-            "bad-argument",
-            f"`{show(a)}` is shifted by {b.value}, but {left.dtype} allows 0 to {left.dtype.bits - 1}."
-            + " Convert it to a wider type first." * (left.dtype.bits <= b.value < 64),
-        )
+    bits = left.dtype.bits
+    if op in ("shl", "shr") and left.dtype in INDEX_TYPES and isinstance(b, Const) and not 0 <= b.value < bits:
+        message = f"`{show(a)}` is shifted by {b.value}, but {left.dtype} allows 0 to {bits - 1}."
+        raise Mistake("bad-argument", message + " Convert it to int64 first." * (bits <= b.value < 64))
     return arith.binary(op, left, right)
 
 

@@ -1,7 +1,8 @@
 """A call does not fit the function's signature, or `out_idx` names a parameter that is not there.
 
 This covers a missing or surplus argument, a keyword that the function does not have in your TileLang release, a
-value of the wrong kind, and a string that is not among the choices.
+value of the wrong kind, and a string that is not among the choices. It also covers a buffer in the wrong memory: an
+accumulator that is not a fragment, or an asynchronous copy that does not go from global to shared memory.
 
 Bad:
 

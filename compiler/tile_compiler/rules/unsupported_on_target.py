@@ -1,7 +1,8 @@
 """The declared target lacks a feature that the kernel uses.
 
-TMA and clusters need sm_90a or later, `wgmma` exactly sm_90a, tensor memory exactly sm_100a, and FP8 products sm_89
-or later. Without a declared target nothing is reported: the kernel is checked for one that has what it uses.
+TMA, clusters and `T.alloc_barrier` need sm_90a or later, `wgmma` exactly sm_90a, tensor memory and stochastic rounding
+exactly sm_100a, and FP8 products sm_89 or later. Without a declared target, the kernel is checked for one that has
+what it uses.
 
 Bad:
 

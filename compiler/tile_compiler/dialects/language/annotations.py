@@ -28,6 +28,9 @@ def use_swizzle(context: Context, panel_size: int, order: object = "row", enable
     """Runs the blocks in panels of rows or columns, so that they find each other's data in the L2 cache."""
     orders: tuple[Literal["row", "column", "mlx"], ...] = ("row", "column", "mlx")
     swizzle = BlockSwizzle(context.origin, panel_size, choice(order, orders, "order"))
+    if enable and panel_size < 1:
+        at = Parameter(context, "T.use_swizzle", "panel_size")
+        raise at.mistake("at least 1", panel_size, "Pass `enable=False` for no swizzle.")
     if enable and swizzle.order == "mlx" and on_cuda(context):
         raise Mistake("unsupported-on-target", 'Only Metal has `order="mlx"`. Use "row" or "column".', part="order")
     return swizzle if enable else None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from tile_compiler.dialects.arguments import Parameter, Shape, Size, choice, dtype_argument, plain, to_expr
+from tile_compiler.dialects.arguments import Number, Parameter, Shape, Size, choice, dtype_argument, plain, to_expr
 from tile_compiler.dialects.definition import Table
 from tile_compiler.dialects.dtype_names import to_dtype
 from tile_compiler.dialects.features import STOCHASTIC_ROUNDING, on_cuda, require
@@ -31,7 +31,7 @@ def operator(op: Operator) -> Callable[..., Expr]:
 
 
 def _add_bit_operator(name: str, op: Operator, help: str) -> None:
-    def apply(x: Expr, y: Expr) -> Expr:
+    def apply(x: Number, y: Number) -> Expr:
         return operate(op, x, y)
 
     TABLE.add(name, apply, help)

@@ -8,7 +8,7 @@ from tile_compiler.dialects.arguments import Count, Parameter, Shape, Size, give
 from tile_compiler.dialects.definition import Table, method
 from tile_compiler.dialects.features import CLUSTERS, require
 from tile_compiler.evaluate.context import Context
-from tile_compiler.evaluate.values import Construct, NativeModule
+from tile_compiler.evaluate.values import Construct, NativeModule, Unknown
 from tile_compiler.findings import Mistake, Refusal
 from tile_compiler.ir.arith import any_of, binary, ceildiv, counter, product
 from tile_compiler.ir.expr import ONE, TRUE, ZERO, Expr, constant, index
@@ -214,6 +214,11 @@ TABLE.value(
     "KernelLaunchFrame",
     NativeModule("T.KernelLaunchFrame", {"Current": method("T.KernelLaunchFrame.Current", current_launch)}),
     "The type of `T.Kernel(...)`. `Current()` gives the one that is open.",
+)
+
+
+TABLE.value(
+    "WarpSpecializeFrame", Unknown("`T.WarpSpecializeFrame` is not understood"), "The type of `T.ws(...)`.", "cuda"
 )
 
 

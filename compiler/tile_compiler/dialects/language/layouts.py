@@ -12,7 +12,7 @@ from tile_compiler.evaluate.context import Context
 from tile_compiler.findings import Mistake, Refusal
 from tile_compiler.ir.arith import binary, counter
 from tile_compiler.ir.buffers import Buffer
-from tile_compiler.ir.dtypes import DType
+from tile_compiler.ir.dtypes import FLOAT16, DType
 from tile_compiler.ir.expr import Expr, Var, constant, index
 from tile_compiler.ops.layouts import FragmentLayout, IndexLayout, NamedLayout
 from tile_compiler.ops.operands import Operand, region_of
@@ -178,10 +178,10 @@ def mma_store_index_map(thread_id: Size, local_id: Size) -> object:
 
 @TABLE.cuda
 def get_ldmatrix_offset(
-    matrix: str, row_idx: Size, col_idx: Size, stride: object, dtype: DType | None = None, transposed: bool = False
+    matrix: str, row_idx: Size, col_idx: Size, stride: object, dtype: DType = FLOAT16, transposed: bool = False
 ) -> object:
     """The row and column of a 16-row tile whose address lane `row_idx` gives to `ldmatrix`."""
-    bits = dtype.bits if dtype else 16
+    bits = dtype.bits
     if not 0 < bits <= 32 or (bits != 16 and transposed != (matrix == "B")):
         raise Refusal("`ldmatrix` has no such form")
     run, lane = 128 // bits, row_idx

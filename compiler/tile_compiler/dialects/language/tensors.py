@@ -103,6 +103,12 @@ def _strided_tensor(
     return declare(context, shape, dtype, scope, strides, data)
 
 
+TVM_BUFFER = (
+    "shape, dtype='float32', data=None, strides=None, elem_offset=None, scope='global', align=0, offset_factor=0, "
+    "buffer_type='', axis_separators=None"
+)
+
+
 def buffer_in(default_scope: str) -> Callable[..., Buffer]:
     """TVM's long form of a buffer's declaration."""
 
@@ -132,7 +138,11 @@ for _name, _function, _help in (
     ("SharedBuffer", buffer_in("shared.dyn"), "Annotation: a macro's parameter is in shared memory."),
     ("LocalBuffer", buffer_in("local"), "Annotation: a macro's parameter is a thread-local buffer."),
 ):
-    TABLE.value(_name, BufferType(f"T.{_name}", Definition(_function)), _help)
+    TABLE.value(
+        _name,
+        BufferType(f"T.{_name}", Definition(_function, parameters=TVM_BUFFER if _name == "Buffer" else None)),
+        _help,
+    )
 
 
 def _each_name(names: str, make: Callable[[str], object]) -> object:

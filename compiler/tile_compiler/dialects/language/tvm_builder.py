@@ -10,7 +10,7 @@ from tile_compiler.dialects.definition import Table
 from tile_compiler.dialects.language.allocation import allocate
 from tile_compiler.dialects.language.launch import Grouping, Guarded
 from tile_compiler.dialects.language.loops import ThreadIndex, thread_binding
-from tile_compiler.dialects.language.tensors import buffer_in, declare, match_parameter, ptr, scope_named
+from tile_compiler.dialects.language.tensors import TVM_BUFFER, buffer_in, declare, match_parameter, ptr, scope_named
 from tile_compiler.dialects.language.warps import shuffle
 from tile_compiler.evaluate.context import Context
 from tile_compiler.evaluate.values import Construct, NativeObject, Unknown
@@ -60,8 +60,12 @@ def _allocating(make: Callable[..., Buffer]) -> Callable[..., Buffer]:
     return declare_or_allocate
 
 
-TABLE.add("buffer buffer_decl", buffer_in("global"), "TVM's form of `T.Tensor`.")
-TABLE.add("decl_buffer sblock_alloc_buffer", _allocating(buffer_in("global")), "A buffer over `data`, or a new one.")
+TABLE.add("buffer buffer_decl", buffer_in("global"), "TVM's form of `T.Tensor`.", parameters=TVM_BUFFER)
+for _name, _parameters in (
+    ("decl_buffer", TVM_BUFFER),
+    ("sblock_alloc_buffer", TVM_BUFFER.replace("align=0", "align=-1").replace("type=''", "type='default'")),
+):
+    TABLE.add(_name, _allocating(buffer_in("global")), "A buffer over `data`, or a new one.", parameters=_parameters)
 
 
 @TABLE.common

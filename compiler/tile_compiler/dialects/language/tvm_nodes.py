@@ -256,7 +256,6 @@ def validate_gemm_ab_dtypes(
 for _names, _help in (
     ("Any AnyDType", "A type for annotations."),
     ("PrimFunc JITFunc", "The type of a kernel function."),
-    ("WarpSpecializeFrame", "The type of `T.ws(...)`."),
     (
         "Call CallEffectKind CommReducer IterVar ProducerLoad Reduce",
         "A class of TVM's IR, for writing compiler passes.",
