@@ -4,7 +4,10 @@ import textwrap
 
 import pytest
 
-from tests.support import assert_marks, check
+from tests.support import assert_marks, check, source
+from tile_compiler.driver import check_file
+from tile_compiler.options import Options, SourceFile
+from tile_lsp.workspace.modules import ModuleLoader
 
 FACTORY = """
 @tilelang.jit(out_idx=[1])
@@ -101,6 +104,18 @@ def test_calls_are_followed(host, sizes):
 def test_an_eager_kernel_takes_its_constants_from_tensors_or_keywords():
     host = "import torch\nscale(torch.empty(640))\nscale.compile(n=256)"
     assert found("n", EAGER + host) == [("640", "call"), ("256", "call")]
+
+
+def test_a_constant_is_a_number_only_from_the_launch_on():
+    assert_marks(EAGER.replace("    with T", "    root = n**0.5  # expect: dtype-mismatch\n    with T"))
+    assert_marks(EAGER.replace("* 2", "* n**0.5").replace("threads=128", "threads=min(n, 128)"))
+
+
+def test_one_kernel_alone_gets_the_same_first_arguments():
+    text = FACTORY + "def size():\n    return 512\ndef main():\n    scale(size())\n    scale(64)\nmain()"
+    options = Options(kernel="scale", specialisations=1)
+    report = check_file(SourceFile("/project/alone.py", source(text)), ModuleLoader([], {}), options)
+    assert [each.arguments["n"].value for each in report.kernels[0].function.specialisations] == ["512"]
 
 
 def test_stronger_sources_win_name_by_name():

@@ -1,5 +1,6 @@
 """Builds one kernel function into IR."""
 
+import re
 from collections.abc import Mapping
 
 from tile_compiler.evaluate import taint as taints
@@ -8,7 +9,7 @@ from tile_compiler.evaluate.data import source_text
 from tile_compiler.evaluate.host.torch import Tensor
 from tile_compiler.evaluate.kernels import Given, PrimFunc, Settings
 from tile_compiler.evaluate.machine import Building, Machine, Notes
-from tile_compiler.evaluate.operators import binary
+from tile_compiler.evaluate.operators import NO_POWER, binary
 from tile_compiler.evaluate.parameters import parameter, run_time_parameters
 from tile_compiler.evaluate.run import Run
 from tile_compiler.evaluate.scopes import Frame
@@ -26,14 +27,24 @@ from tile_compiler.source import Origin
 from tile_compiler.syntax.tree import walk
 from tile_compiler.targets import Target
 
+_PYTHON_ARITHMETIC = re.compile(r"\*\*|(?<![\w.])(?:min|max|int|float|math)[(.]")
+_PREMATURE = (
+    "Before `T.Kernel`, a `T.const` size is still a symbol, which Python cannot compute with. "
+    "Move this inside the `with`, or make the size an argument."
+)
+
 
 def build(m: Machine, run: Run, prim: PrimFunc) -> Kernel:
     """Its findings and first obstacle are left in `m.notes`."""
     line, invocation = prim.function.line, run.request.invocation
     settings = {**prim.settings, **(invocation.settings.get(line, {}) if invocation else {})}
     target, declared = target_of(m, run, settings)
+    m.notes = Notes()
     run.constants = _constants(m, run, prim, target) if prim.eager is not None else {}
+    premature = [found for found in m.notes.findings.values() if _needs_a_number(found)]
     m.notes, building = Notes(), Building(target, declared)
+    for found in premature:
+        m.notes.findings[found.rule, found.span] = found._replace(message=_PREMATURE, fix=None)
     configs = _pass_configs(settings, prim.configured or bool(invocation and line in invocation.settings))
     building.pass_configs |= configs
     _evaluate(m, prim, building)
@@ -52,6 +63,10 @@ def build(m: Machine, run: Run, prim: PrimFunc) -> Kernel:
         m.options.release,
         tuple(building.inactive),
     )
+
+
+def _needs_a_number(found: Finding) -> bool:
+    return found.rule == "runtime-value-in-python" or found.message == NO_POWER
 
 
 def _pass_configs(settings: Settings, compiled: bool) -> dict[str, object]:
@@ -118,9 +133,11 @@ def _constants(m: Machine, run: Run, prim: PrimFunc, target: Target) -> Mapping[
     """An eager kernel's `T.const` values: its extra keywords, and the sizes of the tensors that it is given."""
     given, function = prim.eager or {}, prim.function
     found = {name: each for name, each in given.items() if name not in function.signature.names}
-    if "const" not in function.line.words or not any(isinstance(each.value, Tensor) for each in given.values()):
+    has_tensors = any(isinstance(each.value, Tensor) for each in given.values())
+    if "const" not in function.line.words or not (has_tensors or _PYTHON_ARITHMETIC.search(function.line.whole_text)):
         return found
-    m.notes, building, run.probe = Notes(), Building(target, False), {}
+    # TileLang too first reads the function with symbols, as far as its launch.
+    building, run.probe = Building(target, False), {}
     symbols = run.probe
     try:
         _evaluate(m, prim, building)

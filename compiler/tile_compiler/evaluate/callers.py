@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 
 from tile_compiler.evaluate.classes import Class, Instance
 from tile_compiler.evaluate.data import TooLarge, first_unknown, leaves
@@ -12,7 +13,7 @@ from tile_compiler.evaluate.kernels import Invocation
 from tile_compiler.evaluate.machine import FAILURES, Machine
 from tile_compiler.evaluate.memo import fingerprint
 from tile_compiler.evaluate.scopes import Frame, Function
-from tile_compiler.evaluate.signals import Exhausted, Raised
+from tile_compiler.evaluate.signals import Exhausted, Raised, Settled
 from tile_compiler.evaluate.statements import define
 from tile_compiler.evaluate.values import Unknown
 from tile_compiler.limits import MAX_HOST_STEPS
@@ -24,6 +25,22 @@ _SET_ON_SELF = re.compile(r"^self\.(\w+)\s*(?::[^=\n]*)?=", re.M)
 
 def follow_host_code(m: Machine, entries: Sequence[Entry]) -> None:
     """Runs the file as a script, and then each function that leads to a kernel but was not called."""
+    if m.options.kernel:
+        m.needed = m.catalogue.leading_to(entries) | {entry.line for entry in entries}
+        m.after_call = partial(_stop_if_settled, m, entries)
+    try:
+        _follow(m, entries)
+    finally:
+        m.after_call = lambda: None
+
+
+def _stop_if_settled(m: Machine, entries: Sequence[Entry]) -> None:
+    # A factory inside another gets its arguments from a later call, and a plain one its settings.
+    if all(_settled(m, entry) and len(entry.factories) == 1 and m.invocations[entry.line][0].jit for entry in entries):
+        raise Settled
+
+
+def _follow(m: Machine, entries: Sequence[Entry]) -> None:
     execute_module(m, m.root)
     for entry in entries:
         if entry.line not in m.defined and entry.line not in m.wrappers:
@@ -84,7 +101,7 @@ def _quietly(m: Machine, line: Statement, function: Function | None, arguments: 
             else:
                 m.frame.scope = m.root.scope.frozen(frozenset())
                 define(m, line)
-        except (*FAILURES, Raised, Exhausted, RecursionError):
+        except (*FAILURES, Raised, Exhausted, Settled, RecursionError):
             pass
 
 

@@ -170,7 +170,10 @@ def _call_user(
     arguments = {name: Given(value, taint | m.frame.assumed, span) for name, (value, taint, _) in arguments.items()}
     if m.run and factory.entry is m.run.entry.line:
         return m.run.call_factory(m, function, arguments, jit)
-    return _record(m, function, arguments, jit)
+    result = _record(m, function, arguments, jit)
+    if jit and not m.run:
+        m.after_call()
+    return result
 
 
 def _union(marks: object) -> taints.Taint:

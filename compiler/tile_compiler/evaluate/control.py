@@ -272,6 +272,8 @@ def execute_with(m: Machine, line: Statement, position: int = 0) -> Signal:
     def body() -> Signal:
         return execute_with(m, line, position + 1)
 
+    if m.run:
+        m.run.start_device_code()
     value = m.evaluate(item.context_expr)
     if isinstance(value, Construct) and m.building:
         return device_construct(m, value, item.optional_vars, body)

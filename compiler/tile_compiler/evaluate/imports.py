@@ -8,7 +8,7 @@ from tile_compiler.evaluate.decisions import forget
 from tile_compiler.evaluate.machine import Machine
 from tile_compiler.evaluate.names import MISSING, force, global_value
 from tile_compiler.evaluate.scopes import Frame, Lazy, Module
-from tile_compiler.evaluate.signals import Exhausted, Raised
+from tile_compiler.evaluate.signals import Exhausted, Raised, Settled
 from tile_compiler.evaluate.values import Failed, NativeModule, Unknown
 from tile_compiler.findings import Mistake, Refusal
 from tile_compiler.limits import MAX_CALL_DEPTH, MAX_HOST_STEPS
@@ -23,7 +23,7 @@ def execute_module(m: Machine, module: Module) -> None:
         try:
             with m.budget(MAX_HOST_STEPS):
                 m.execute((line,))
-        except Raised:
+        except (Raised, Settled):
             pass
         except Exhausted as error:
             forget(module.scope, combine(arm.effects for arm in line.arms), Failed(str(error)))

@@ -40,7 +40,11 @@ def subscript(m: Machine, value: object, key: object) -> object:
     key = host_key(m, value, key)
     if isinstance(key, Unknown):
         return spread(key, value)
-    if isinstance(value, dict) and key not in value and (unknown := first_unknown(m.contents(value))):
+    if (
+        isinstance(value, dict)
+        and not attempt(value.__contains__, key)
+        and (unknown := first_unknown(m.contents(value)))
+    ):
         return unknown
     found = attempt(operator.getitem, value, key)
     if isinstance(key, slice) and not isinstance(found, range):

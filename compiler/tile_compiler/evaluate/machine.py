@@ -112,6 +112,10 @@ class Machine(ABC):
         """What a kernel's or factory's decorators made of it."""
         self.undecorated: dict[Statement, Refusal] = {}
         """Why a function's decorator was not understood."""
+        self.needed: set[Statement] | None = None
+        """When only some kernels are asked for, the file's functions that hold them or lead to them."""
+        self.after_call: Callable[[], None] = lambda: None
+        """Called when host code has called a `jit` factory. It may raise `Settled`."""
         self.entered: set[Statement] = set()
         self.invocations: dict[Statement, list[Invocation]] = {}
         self.invocation: Invocation | None = None

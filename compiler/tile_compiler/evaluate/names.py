@@ -8,7 +8,7 @@ from tile_compiler.evaluate import taint as taints
 from tile_compiler.evaluate.data import buffers_in, number, same
 from tile_compiler.evaluate.machine import Machine
 from tile_compiler.evaluate.scopes import DeviceBlock, Frame, Function, Lazy, Module, Scope
-from tile_compiler.evaluate.signals import Exhausted, Raised
+from tile_compiler.evaluate.signals import Exhausted, Raised, Settled
 from tile_compiler.evaluate.values import Failed, NativeModule, NativeObject, Unknown, is_open
 from tile_compiler.ir import arith
 from tile_compiler.ir.buffers import Buffer, Region
@@ -48,7 +48,7 @@ def force(m: Machine, lazy: Lazy, scope: Scope) -> object:
         with m.aside(Frame(scope, m.frame.line)), m.budget(MAX_HOST_STEPS):
             try:
                 lazy.value = compute()
-            except (Raised, Exhausted) as error:
+            except (Raised, Exhausted, Settled) as error:
                 lazy.value = Failed(str(error))
     return lazy.value
 

@@ -42,6 +42,7 @@ _ON_DEVICE: dict[str, Operator] = {
     "lt": "lt", "le": "le", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne",
 }  # fmt: skip
 _CANNOT_GROW = frozenset({"add", "sub", "lt", "le", "gt", "ge", "eq", "ne", "and", "or", "xor"})
+NO_POWER = "Device values have no `**`. Use `T.pow`, or multiply."
 _MAX_LANES = 256
 WIDE_FORMAT = re.compile(r"\d{4}|\*")
 """A field width that could ask for a huge string."""
@@ -90,7 +91,7 @@ def _on_device(m: Machine, name: str, a: Expr, b: Expr) -> object:
             if name not in _ON_DEVICE or not (a.dtype.is_float or b.dtype.is_float):
                 return _on_host(m, name, number(a), number(b))
         if name == "pow":
-            raise Mistake("dtype-mismatch", "Device values have no `**`. Use `T.pow`, or multiply.")
+            raise Mistake("dtype-mismatch", NO_POWER, any_size=True)
         if name not in _ON_DEVICE:
             raise Refusal("`@` on device values is not understood")
         if name == "truediv" and a.dtype.kind == b.dtype.kind == "int":

@@ -47,7 +47,7 @@ _NUMBERS = (
     (r"\b(group size|per)\b", Guess(_SIZES)),
     (r"\bgroups?\b|^g$", Guess((1, 4, 8, 2, 16))),
     (r"\bexperts?\b", Guess((64, 256, 8, 128, 32))),
-    (r"\b(pad|padding|offset|axis|seed)\b", Guess((0, 1))),
+    (r"^((left|right|top|bottom) )?pad(ding)?( \w| left| right| top| bottom)?$|\b(offset|axis|seed)$", Guess((0, 1))),
     (r"\b(dilation|kernel)\b|^(kv )?stride( [dhw])?$", Guess((1, 3))),
     (r"\b(dim|dims)\b|^d[a-z]?$", Guess((128, 64, 512, 256, 32, 16), 64)),
     (r"\b(n?heads?)\b|^h(q|k|v|kv)?$", Guess((16, 64, 128, 32, 8, 4, 1), 1)),
@@ -194,6 +194,8 @@ def guess(name: str, annotation: str, text: str) -> Guess:
         return Guess((1.0, 0.5))
     if found is None or (kind == "int" and isinstance(found.candidates[0], float)):
         found = Guess(_SIZES, recognised=kind == "int" or _used_as_number(name, text))
+    if re.search(rf"(?:Tensor|alloc_\w+)[(\[]\s*[(\[](?:[^()\[\]]*,\s*)?{re.escape(name)}\s*[,)\]]", text):
+        found = found._replace(candidates=tuple(value for value in found.candidates if value))
     sizes_tile = re.search(rf"(?:alloc_\w+|Parallel|vectorized)\(.*\b{re.escape(name)}\b", text)
     return found._replace(factor=0) if sizes_tile else found
 

@@ -40,5 +40,9 @@ class Exhausted(Exception):
         self.origin = origin
 
 
+class Settled(Exception):
+    """Host code has made the one call that was asked for. What it does next does not matter."""
+
+
 class ProbeFinished(Exception):
     """An eager kernel's declarations have been read, to match its `T.const` names with the tensors it is given."""

@@ -158,9 +158,10 @@ def skip_broken(m: Machine, line: Statement) -> Unknown:
 
 
 def define(m: Machine, line: Statement) -> None:
-    """A `def` or `class`. In an imported module it is not even parsed until its name is read."""
+    """A `def` or `class`. One that is imported, or is not needed, is not even parsed until its name is read."""
     scope = m.frame.scope
-    if scope.parent is None and scope.module is not m.root:
+    aside = m.needed is not None and line.keyword == "def" and line not in m.needed
+    if scope.parent is None and (scope.module is not m.root or aside):
         scope.set(line.name, Lazy(lambda: _definition(m, line)))
     else:
         value = _definition(m, line)

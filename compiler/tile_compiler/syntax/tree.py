@@ -150,12 +150,13 @@ class Piece:
         self.body: list[Statement] = []
         self._misplaced: list[tuple[Statement, str]] = []
         self._nest(path, lines)
+        self._statements = list(walk(self.body))
 
     def move_to(self, line: int) -> None:
         """Follows an edit above it, keeping all that was worked out from its text."""
         lines, self.line = line - self.line, line
         if lines:
-            for statement in walk(self.body):
+            for statement in self._statements:
                 statement.line += lines
             self.comments = [(_moved(span, lines), words) for span, words in self.comments]
             if vars(self).get("problems"):
@@ -236,7 +237,7 @@ class Piece:
     @cached_property
     def problems(self) -> list[SyntaxProblem]:
         found = {statement: SyntaxProblem(statement.header_span, message) for statement, message in self._misplaced}
-        for statement in walk(self.body):
+        for statement in self._statements:
             if len(found) > MAX_SYNTAX_ERRORS:
                 break
             if (not statement.nodes or statement.keyword == "def") and (problem := statement.problem):
