@@ -111,9 +111,10 @@ def main() -> int:
     for part in set(parts).difference(PARTS):
         parser.error(f"there is no part {part}")
     compile_bytecode()
+    # This comes first, since a child's peak memory counts that of the process that started it.
+    scaling = feedback_scaling.results() if "scaling" in parts else []
     compared = [part for part in parts if part != "scaling"]
-    results = list(beside_tilelang(compared)) if compared else []
-    results += feedback_scaling.results() if "scaling" in parts else ()
+    results = [*(beside_tilelang(compared) if compared else ()), *scaling]
     print("\n| Measure | Ours | Against | Ratio | Target |\n" + "|---" * 5 + "|", *results, sep="\n")
     return 0 if all(result.met for result in results) else 1
 

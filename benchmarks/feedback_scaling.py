@@ -62,9 +62,9 @@ def _written(folder: Path, *texts: str) -> Path:
 def _growth(scratch: Path) -> Iterator[Result]:
     """CPU time and memory beyond those of checking one small kernel."""
     inputs: dict[str, Callable[[int], list[str]]] = {
-        "kernels in a file, 200 against 20": lambda n: [kernel_file(kernels=n)],
-        "loops in a kernel, 200 against 20": lambda n: [kernel_file(loops=n)],
-        "files in a tree, 200 against 20": lambda n: [kernel_file(first=first) for first in range(n)],
+        "kernels in a file, 400 against 40": lambda n: [kernel_file(kernels=n)],
+        "loops in a kernel, 400 against 40": lambda n: [kernel_file(loops=n)],
+        "files in a tree, 400 against 40": lambda n: [kernel_file(first=first) for first in range(n)],
     }
 
     def least(*texts: str, tries: int) -> tuple[float, float]:
@@ -74,7 +74,7 @@ def _growth(scratch: Path) -> Iterator[Result]:
 
     base, _ = least(kernel_file(), tries=3)
     for name, texts in inputs.items():
-        (few, few_memory), (many, memory) = least(*texts(21), tries=3), least(*texts(201), tries=1)
+        (few, few_memory), (many, memory) = least(*texts(41), tries=3), least(*texts(401), tries=1)
         yield Result(
             f"10x the {name}: added CPU time", (many - base) / (few - base), many - base, few - base, most=_LINEAR
         )

@@ -16,8 +16,8 @@ from benchmarks.feedback_kernels import Subject
 from benchmarks.lsp_client import Client
 
 EDITS = 5
-PAUSE_SECONDS = 0.1
-"""Between edits, as in quick typing."""
+PAUSE_SECONDS = 0.17
+"""Between edits, as in typing. The server has begun its complete check by then, and has to drop it."""
 
 
 class Result(NamedTuple):

@@ -34,6 +34,8 @@ class FileText(NamedTuple):
 
 def may_hold_kernels(text: str) -> bool:
     """A test that is cheap enough for every file of a repository."""
+    if not any(word in text for word in ("prim_func", "Kernel", "tilelang")):
+        return False
     return bool(_KERNEL.search(text) or ("tilelang" in text and _KERNEL_IF_TILELANG.search(text)))
 
 
