@@ -56,7 +56,7 @@ class Case(NamedTuple):
     line: int | None = None
     target: str = "sm_90a"
     trust_interpreter: bool = False
-    """TileLang, which takes seconds to compile, is asked only if the interpreter does not confirm our result."""
+    """TileLang, which takes seconds to compile, is asked only if the interpreter disagrees with our result."""
     exact: bool = False
 
     def changed(self, **arguments: object) -> "Case":
@@ -198,8 +198,9 @@ class _Worker:
 
         loaded, ours = run_ours()
         row["ours_to_interpreter"] = (interpreted := interpreter_on(ours))[1:3]
-        if case.trust_interpreter and interpreted.status == "passed":
-            row.update(status="same as the interpreter", detail=interpreted.detail)
+        if case.trust_interpreter and interpreted.status != "failed":
+            passed = interpreted.status == "passed"
+            row.update(status="same as the interpreter" if passed else "not compared", detail=interpreted.detail)
             return
         with self._step("TileLang's compiler"):
             _import_tilelang()

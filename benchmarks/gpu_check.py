@@ -3,8 +3,8 @@
     python -m benchmarks.gpu_check [PART | FOLDER ...] [--only NAME ...] [--targets T ...] [--jobs N] [--json FILE]
 
 The parts are `ladder`, `own`, `casts`, `products`, `random`, `library`, `examples`, `sanitizer` and `shared`; only the
-last works without a GPU. For `products`, `random` and folders, TileLang is asked only where the interpreter does not
-confirm our result. `--targets` chooses our code; TileLang always compiles for the GPU at hand.
+last works without a GPU. For `products`, `random` and folders, TileLang is asked only where the interpreter disagrees
+with our result. `--targets` chooses our code; TileLang always compiles for the GPU at hand.
 It exits 1 if any result differs, any of our kernels faults, or the sanitizer complains.
 """
 

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 from benchmarks.generated_kernels import generated_kernel
@@ -112,13 +113,12 @@ def random_cases(folder: str) -> Iterator[Case]:
 
 def _cases_in(path: Path, root: Path) -> list[Case]:
     cases = []
-    for found in first_compilations(str(path), Request(target=TARGETS["sm_90a"])):
-        call, line, _ = found
-        try:
-            if prepared_from(*found).bytes <= _LARGEST_BYTES:
-                cases.append(Case(f"{path.relative_to(root)}:{line}", str(path), call.function, {}, line))
-        except Exception:
-            continue  # it does not lower, which `benchmarks.corpus` reports
+    # What cannot be read or lowered is for `benchmarks.corpus` to report.
+    with suppress(Exception):
+        for call, line, compilation in first_compilations(str(path), Request(target=TARGETS["sm_90a"])):
+            with suppress(Exception):
+                if prepared_from(call, line, compilation).bytes <= _LARGEST_BYTES:
+                    cases.append(Case(f"{path.relative_to(root)}:{line}", str(path), call.function, {}, line))
     return cases
 
 

@@ -71,5 +71,6 @@ SCATTER = """
 def test_a_scatter_gets_one_index_for_each_place_if_it_can_skip_the_rest(condition, collides):
     facts = facts_of(SCATTER.replace("CONDITION", condition))
     rehearsal = rehearse(facts, {}, {}, 0, None)
-    assert np.all(to_array(out := facts.kernel.params[2], rehearsal.outcome.tensors[out], {}))
+    out = facts.kernel.params[2]
+    assert np.all(to_array(out, rehearsal.outcome.tensors[out], {}))
     assert bool(open_order(facts.kernel, rehearsal.arguments, rehearsal.made_up, out)) == collides
