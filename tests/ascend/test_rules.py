@@ -241,6 +241,8 @@ T.copy(sums, Y[0, 0])  # !""",
         "slice larger than the tile": a2(
             UB + LOAD + "T.copy(a, b)\nT.copy(b, Y[vid * 64 : vid * 64 + «64|32», :])  # !"
         ),
+        "shorter source": a2(UB + "T.copy(X[vid * 32 : vid * 32 + 16, :], a«|, pad_value=0.0»)  # !\nT.copy(a, b)"),
+        "one row for a corner": a2(UB + LOAD + "T.copy(a, b)\nT.copy(b, Y[vid * 32, «:|0»])  # !"),
         "950: shorter source": a950(
             'a = T.alloc_shared((128,), "float32")\nT.copy(X[0, 0:100], a«|, pad_value=0.0»)  # !'
         ),
@@ -316,6 +318,8 @@ VALID = {
     ),
     "one row of any length": a2('a = T.alloc_ub((5,), "float32")\nT.copy(X[vid, 0:5], a)\nT.copy(a, Y[vid, 0:5])'),
     "a shorter source with a pad value": a2(UB + "T.copy(X[0:20, 0:100], a, pad_value=-1.0)\nT.copy(a, b)"),
+    "a slice that ends with its tensor": a2(UB + "T.copy(X[250:256, 100:128], a)\nT.copy(a, b)"),
+    "a tile rounded up to a block": a2('a = T.alloc_ub((8,), "float32")\nT.copy(X[0, 0:3], a)\nT.copy(a, Y[0, 0:3])'),
     "a tile that overhangs": a2(UB + "T.copy(X[240, 64], a)\nT.copy(a, b)"),
     "both cores store the same values": a2(UB + "T.copy(X[0, 0], a)\nT.copy(a, b)\nT.copy(b, Y[0, 0])"),
     "the accumulator converts on its way out": a2(CUBE + PRODUCT + "T.copy(sums, B[0, 0])"),

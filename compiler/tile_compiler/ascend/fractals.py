@@ -16,12 +16,12 @@ from tile_compiler.ir.expr import ONE, ZERO, Expr, constant, linear
 from tile_compiler.ir.kernel import Kernel
 from tile_compiler.ir.statements import Block, Op, Stmt
 from tile_compiler.ir.traverse import statements
-from tile_compiler.ops.ascend.hardware import BLOCK, capacities, round_up
+from tile_compiler.ops.ascend.hardware import BLOCK, FRACTAL_ROWS, capacities, round_up
 from tile_compiler.ops.gemm import Gemm
 from tile_compiler.ops.transpose import Transpose
 from tile_compiler.source import Origin
 
-ROWS = 16
+ROWS = FRACTAL_ROWS
 _MAX_STEP = 256
 _ACCUMULATORS = {"float16": "float32", "bfloat16": "float32", "float32": "float32", "int8": "int32"}
 _ACCUMULATORS |= dict.fromkeys(("float8_e4m3fn", "float8_e4m3", "float8_e5m2"), "float32")

@@ -30,7 +30,7 @@ from tile_compiler.evaluate.machine import Machine
 from tile_compiler.evaluate.values import NativeModule
 from tile_compiler.findings import Mistake, Refusal
 from tile_compiler.ir.arith import binary, literal, select
-from tile_compiler.ir.buffers import Buffer, Scope
+from tile_compiler.ir.buffers import Buffer, Region, Scope
 from tile_compiler.ir.expr import FALSE, ONE, Expr, Text, constant, index
 from tile_compiler.ir.statements import Allocate, Block, Launch, Stmt
 from tile_compiler.ops import gemm as gemms
@@ -38,7 +38,7 @@ from tile_compiler.ops.annotation import Hint
 from tile_compiler.ops.ascend.debug import DebugOutput
 from tile_compiler.ops.ascend.runs import is_contiguous
 from tile_compiler.ops.ascend.sync import Action, CrossFlag, Flag, PipeBarrier, SyncAll
-from tile_compiler.ops.ascend.transfer import is_global, sides, transfer
+from tile_compiler.ops.ascend.transfer import is_global, require_filled, sides, transfer
 from tile_compiler.ops.ascend.vector import Convert
 from tile_compiler.ops.copy import Copy
 from tile_compiler.ops.intrinsic import Intrinsic
@@ -50,7 +50,9 @@ TABLE = Table()
 
 _INSTEAD = {"fill": "tile.fill", "clear": "tile.clear", "alloc_local": "alloc_var", "dynamic": "symbolic"}
 """Names that TileLang has and this fork does not."""
-_NPUIR = re.compile(r"""["']npuir["']|\bT\.(npuir_\w+|v(add|sub|mul|div|exp|brc|cast))\(|TILELANG_ASCEND_MODE""")
+_NPUIR = re.compile(
+    r"""["']npuir["']|TILELANG_ASCEND_MODE|\binitC=|Scope\(["'](Cube|Vector)|\bT\.(npuir_|v(add|sub|mul|exp|cast)\()"""
+)
 
 
 class NpuLaunch(KernelLaunch):
@@ -132,6 +134,10 @@ def copy(
     source, target = sides(src, dst)
     accumulator = source.buffer.scope in (Scope.L0C, Scope.FRAGMENT)
     feeds_cube = target.buffer.scope in (Scope.L0A, Scope.L0B, Scope.FRAGMENT)
+    if is_global(source) and isinstance(src, Region) and pad_value is None and not is_global(target):
+        require_filled(source, target, loads=True)
+    elif is_global(target) and isinstance(dst, Region) and not is_global(source):
+        require_filled(target, source, loads=False)
     op = transfer(
         context.origin,
         src,
@@ -319,7 +325,7 @@ def _is_npuir(tree: Tree) -> bool:
 
 class _Language(Complete):
     def attribute(self, context: Context, name: str) -> object:
-        if (name in TABLE or name not in self.members) and _is_npuir(cast(Machine, context).root.tree):
+        if name not in ("prim_func", "macro", "Tensor") and _is_npuir(cast(Machine, context).root.tree):
             raise Refusal("the NPUIR branch of tilelang-ascend is another language, which is not understood")
         if name in _INSTEAD:
             raise self.misspelt(name, _INSTEAD[name])

@@ -13,6 +13,8 @@ Pipe = Literal["S", "V", "M", "MTE1", "MTE2", "MTE3", "FIX", "ALL"]
 
 BLOCK = 32
 """Bytes. On chip, every transfer and vector instruction starts on this grid."""
+FRACTAL_ROWS = 16
+"""The cube core keeps matrices in pieces of this many rows."""
 
 AUTO_SYNC = "tl.ascend_auto_sync"
 AUTO_CROSS_CORE_SYNC = "tl.ascend_auto_cross_core_sync"

@@ -6,7 +6,9 @@ from tile_compiler.findings import Mistake, Refusal
 from tile_compiler.ir.arith import Scalar, all_of, binary, cast, select
 from tile_compiler.ir.buffers import Region, Scope
 from tile_compiler.ir.expr import ONE, TRUE, ZERO, Expr, Load, constant
+from tile_compiler.ir.printer import show, show_shape
 from tile_compiler.ir.statements import Access, Block, If, Op, Store
+from tile_compiler.ops.ascend.hardware import BLOCK, FRACTAL_ROWS, round_up
 from tile_compiler.ops.ascend.runs import is_contiguous, shaped
 from tile_compiler.ops.atomic import AtomicTile
 from tile_compiler.ops.copy import Copy, move
@@ -127,6 +129,27 @@ def narrowed(tile: Region, to: Region) -> Region | None:
     if any((extent - tile.extents[axis]).lo > 0 for axis, extent in extents.items()):
         return None
     return tile._replace(extents=tuple(extents.get(axis, ONE) for axis in range(len(tile.extents))))
+
+
+def require_filled(tensor: Region, tile: Region, loads: bool) -> None:
+    """A slice may be shorter than its tile at the tensor's edge, or by what rounds the tile up to whole blocks."""
+    used = narrowed(tile, tensor)
+    if used is None or not differ(tensor.size, tile.size):
+        return
+    far = dict(zip(used.axes, tensor.axes, strict=False))
+    for axis, (have, want) in enumerate(zip(map(constant, used.extents), map(constant, tile.extents), strict=True)):
+        is_last = axis == len(tile.extents) - 1
+        unit = 8 * BLOCK // tile.buffer.dtype.storage_bits if is_last else 1
+        unit = unit if tile.buffer.scope in (Scope.UB, Scope.SHARED) else max(unit, FRACTAL_ROWS)
+        ends = [tensor.buffer.shape[far[axis]] - tensor.starts[far[axis]]] if axis in far else tensor.buffer.shape
+        if have and want and round_up(have, unit) < want and not any(end.lo == end.hi <= have for end in ends):
+            advice = ", or pass `pad_value=` to fill the rest" if loads else ""
+            raise Mistake(
+                "element-count-mismatch",
+                f"{quoted(tensor)} has {show(tensor.size)} elements ({show_shape(tensor.shape)}) but {quoted(tile)} "
+                f"has {show(tile.size)} ({show_shape(tile.shape)}), so only part of the tile is copied. Slice both "
+                f"sides to one shape{advice}.",
+            )
 
 
 def _reshaped(source: Region, target: Region) -> tuple[Region, Region] | None:
