@@ -122,7 +122,8 @@ def to_expr(value: object, at: Parameter) -> Expr:
         advice = "Use `T.copy` for that." if at.function == "T.fill" else "Index it, in a `T.Parallel` loop."
         raise at.mistake("a single value", value, advice)
     elif isinstance(value, list | tuple | dict):
-        raise at.mistake("a single value", value)
+        spread = isinstance(value, list | tuple) and at.name in ("blocks", "extents")
+        raise at.mistake("a single value", value, "Pass each extent by itself, or put `*` in front." * spread)
     raise at.refusal("a single value")
 
 

@@ -52,7 +52,7 @@ def check_not_overhanging(filled: Fill) -> None:
         if extent.lo == extent.hi and first + extent.lo > size.hi:
             raise Mistake(
                 "out-of-bounds",
-                f"{quoted(region)} takes {extent.lo} elements{f' from {first} on' * bool(first)} of axis {axis}, which "
-                f"has {size.hi}. `{filled.name}` does not clip its slice.",
+                f"{quoted(region)} needs {first + extent.lo} elements along axis {axis}, which has {size.hi}. "
+                f"`{filled.name}` does not clip its slice, so shorten it.",
                 part="buffer",
             )

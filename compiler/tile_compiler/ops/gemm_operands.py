@@ -33,7 +33,7 @@ def check_scopes(product: Gemm) -> None:
     shared_b = other is Scope.TMEM or product.kind == "wgmma_gemm"
     for part, buffer in (("A", product.a.buffer), ("B", product.b.buffer)):
         if buffer.scope is not Scope.SHARED and (buffer.scope is not other or (part == "B" and shared_b)):
-            message = f"{name} cannot read `{part}` from there: {located(buffer)}."
+            message = f"{located(buffer)}, where {name} cannot read it."
             advice = "Copy it into shared memory (`T.alloc_shared`) first."
             raise Mistake("bad-argument", f"{message} {advice}", part=part, any_size=True)
 

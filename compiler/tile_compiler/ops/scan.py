@@ -89,8 +89,8 @@ def check_scannable(step: Scan) -> None:
     """On a GPU, TileLang scans rows or columns of shared memory."""
     for part, side in (("src", step.src), ("dst", step.dst)):
         if side.buffer.scope is not Scope.SHARED:
-            message = f"`{step.name}` scans a fragment, or within shared memory, but {located(side.buffer)}."
-            raise Mistake("bad-argument", message, part=part, any_size=True)
+            message = f"`{step.name}` takes a fragment, or shared memory on both sides, but"
+            raise Mistake("bad-argument", f"{message} {located(side.buffer)}.", part=part, any_size=True)
         check_can_be_laid_out(side.buffer, f"`{step.name}`", part)
     if len(step.src.extents) > 2:
         message = f"`{step.name}` takes buffers of one or two axes, not {show_shape(step.src.extents)}."

@@ -67,7 +67,7 @@ def _resized(name: str, src: Buffer, shape: tuple[Expr, ...], dtype: DType) -> M
     advice = _fitting_shape(count, shape)
     if dtype == src.dtype:
         inferred = any(extent.hi < 0 for extent in shape)
-        wanted = "does not work out a -1" if inferred else f"to {show_shape(shape)} needs {show(product(shape))}"
+        wanted = "does not work out a -1" if inferred else f"asks for {show(product(shape))}"
         has = f"{show(product(src.shape))} elements ({show_shape(src.shape)})"
         message = f"`{src.name}` has {has}, but `{name}` {wanted}."
         return Mistake("element-count-mismatch", message + advice, part="shape")
