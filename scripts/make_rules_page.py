@@ -7,7 +7,7 @@ from tile_compiler.rules import Rule, rule, rule_names
 PAGE = Path(__file__).parent.parent / "docs/rules.md"
 
 _INTRODUCTION = """\
-<!-- Generated from the rules' docstrings by scripts.make_rules_page.py. -->
+<!-- Generated from the rules' docstrings by `python -m scripts.make_rules_page`. -->
 
 # Rules
 
@@ -24,8 +24,7 @@ _INTRODUCTION = """\
 
 
 def _row(each: Rule) -> str:
-    summary = " ".join(each.page.split("\n\n")[0].split())
-    return f"| [{each.name}](#{each.name}) | {each.severity} | {summary} |\n"
+    return f"| [{each.name}](#{each.name}) | {each.severity} | {each.summary} |\n"
 
 
 def render() -> str:

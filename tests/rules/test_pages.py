@@ -26,4 +26,4 @@ def test_the_good_example_is_understood_and_clean(name):
 
 
 def test_the_manual_is_current():
-    assert PAGE.read_text(encoding="utf-8") == render(), "run `python scripts.make_rules_page.py`"
+    assert PAGE.read_text(encoding="utf-8") == render(), "run `python -m scripts.make_rules_page`"
