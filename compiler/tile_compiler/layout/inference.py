@@ -76,9 +76,7 @@ class Inference:
         self.solution = self._solve()
         if self._widen_reducers():
             self.solution = self._solve()
-        self.dictated = dict(self.result.memory)
-        """The memory layouts that TileLang has too."""
-        self.result.memory.update(staging_swizzles(problem, self.solution.layouts, self.dictated))
+        self.result.memory.update(staging_swizzles(problem, self.solution.layouts, self.result.memory))
         self._publish()
 
     def connected(self, spread: Spread) -> list[Spread]:

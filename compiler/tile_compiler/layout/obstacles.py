@@ -1,7 +1,7 @@
 """The indices through which TileLang cannot carry a layout between a fragment and a loop.
 
 It has to invert the map from a loop's iterations to threads. That works when the thread is a sum of digits of the
-loop's variables that counts from 0 with no gaps. Our own inference takes any index, if need be through shared memory.
+loop's variables with no gaps. Our own inference takes any index, if need be through shared memory.
 """
 
 from __future__ import annotations
@@ -154,9 +154,11 @@ def following_obstacle(spread: Spread, use: Use, layout: Layout) -> Obstacle | N
         return (
             Obstacle("displaced", at(point)) if point is not None else Obstacle("permuted") if _has_xor(owner) else None
         )
-    if digits and owner.lo > 0:
-        return Obstacle("displaced", at({}))
-    if digits and (gap := _first_gap(layout, digits)) and (point := probe(binary("eq", owner, gap[1]))) is not None:
+    if (
+        digits
+        and (gap := _first_gap(layout, digits))
+        and (point := probe(binary("eq", owner - owner.lo, gap[1]))) is not None
+    ):
         return Obstacle("gaps", at(point), fatal=gap[0] == 1 and _writes(spread))
     return None
 

@@ -99,7 +99,7 @@ def _reserved(facts: Facts, life: Lifetime, sites: Sequence[Site], pipeline: For
 def _registers(storage: Buffer, fragment: Fragment, threads: int) -> int:
     """Where TileLang has the choice, it may do as well as an even share."""
     layout = fragment.layout
-    slots = layout.slot_count if fragment.fixed else prod(layout.shape) // threads
+    slots = layout.slot_count if fragment.fixed else -(-prod(layout.shape) // threads)
     return slots * storage.dtype.storage_bits // 32
 
 

@@ -1,7 +1,7 @@
 """Chooses the layouts that nothing dictates.
 
 Loops that share fragments form a group. Each candidate partition of one loop is followed through its whole
-group, and the cheapest outcome wins. TileLang tries every loop; we stop at the largest ones if they work.
+group, and the cheapest outcome wins. TileLang tries every loop; we stop at the likeliest ones if they work.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from typing import NamedTuple
 from tile_compiler.ir.buffers import Buffer
 from tile_compiler.ir.statements import Parallel
 from tile_compiler.layout.algebra import Layout, replicated
-from tile_compiler.layout.derive import has_static_slots, toward_fragment, toward_loop
+from tile_compiler.layout.derive import AXES, has_static_slots, toward_fragment, toward_loop
 from tile_compiler.layout.partition import dealt, run_length, shared_out, tiled
 from tile_compiler.layout.problem import Spread, Use
 from tile_compiler.layout.propagation import Solution, covers, reduction_plan
@@ -23,11 +23,21 @@ _MAX_ATTEMPTS = 24
 """For one group. The best so far is then taken, which is sound but may need exchanges."""
 
 
+_MOST_SLOTS = 128
+
+
 class Cost(NamedTuple):
+    exchanges: bool
+    bloated: int
+    """Fragments that are both copied and too large for registers."""
     uncovered: int
     awkward: int
     """Reductions that shuffles cannot do, and accesses that push a fragment out of registers."""
     slots: int
+
+    @property
+    def is_clean(self) -> bool:
+        return not (self.bloated or self.uncovered or self.awkward)
 
 
 def uses_of(spread: Spread) -> list[Use]:
@@ -73,8 +83,8 @@ class Search:
         attempts = 0
         roots = _by_priority(start, group)
         for root in roots:
-            clean = best and best[0][:2] == (0, 0)
-            if attempts >= _MAX_ATTEMPTS or (clean and (root.is_fill or prod(root.shape) < prod(roots[0].shape))):
+            clean = best and best[0].is_clean
+            if attempts >= _MAX_ATTEMPTS or (clean and _rank(root) > _rank(roots[0])):
                 break
             for layout in self._candidates(start, root):
                 if not best or best[1].layouts[root] != layout or not clean:
@@ -83,7 +93,7 @@ class Search:
                     cost = _cost(solution, group)
                     if not best or cost < best[0]:
                         best = cost, solution
-                    if cost[:2] != (0, 0):
+                    if not cost.is_clean:
                         continue
                 break
         assert best
@@ -122,14 +132,20 @@ def group_of(solution: Solution, first: Spread, spreads: Sequence[Spread]) -> li
     return [spread for spread in spreads if spread in seen] if len(group) > 1 else group
 
 
+def _rank(spread: Spread) -> tuple[bool, bool, int]:
+    """A loop that keeps an axis within each thread comes first, as it can follow few layouts. Then the largest."""
+    picks = [at for use in spread.uses for at, extent in zip(use.pattern, use.shape, strict=True) if extent > 1]
+    return spread.is_fill, all(at.vars and at.vars <= set(AXES) for at in picks), -prod(spread.shape)
+
+
 def _by_priority(solution: Solution, group: Sequence[Spread]) -> list[Spread]:
-    """The unsolved loops, largest first. One that needs a reduction's output waits for that to be laid out."""
+    """The unsolved loops, by rank. One that needs a reduction's output waits for that to be laid out."""
     left = [spread for spread in group if spread not in solution.layouts]
     awaited: set[Buffer] = {spread.result.storage for spread in left if spread.result} - solution.fragments.keys()
 
-    def key(spread: Spread) -> tuple[bool, int, bool, bool]:
+    def key(spread: Spread) -> tuple[object, ...]:
         waits = any(use.storage in awaited for use in spread.uses)
-        return spread.is_fill, -prod(spread.shape), waits, spread.result is not None
+        return _rank(spread), waits, spread.result is not None
 
     return sorted(left, key=key)
 
@@ -155,5 +171,7 @@ def _misfit(solution: Solution, spread: Spread, layout: Layout) -> tuple[int, in
 def _cost(solution: Solution, group: Sequence[Spread]) -> Cost:
     misfits = [_misfit(solution, spread, solution.layouts[spread]) for spread in group]
     storages = {use.storage for spread in group for use in uses_of(spread)}
-    slots = sum(solution.fragments[storage].layout.slot_count for storage in storages)
-    return Cost(sum(misfit[0] for misfit in misfits), sum(misfit[1] for misfit in misfits), slots)
+    held = [solution.fragments[storage].layout for storage in storages]
+    uncovered, awkward = map(sum, zip(*misfits, strict=True))
+    bloated = sum(layout.copies > 1 and layout.slot_count > _MOST_SLOTS for layout in held)
+    return Cost(uncovered > 0, bloated, uncovered, awkward, sum(layout.slot_count for layout in held))

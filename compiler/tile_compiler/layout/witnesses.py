@@ -64,7 +64,8 @@ def stray_of_use(spread: Spread, layout: Layout, use: Use, held: Layout) -> Stra
     if use is spread.result:
         plan = reduction_plan(spread, layout, None)
         return _unreduced(plan[0].partial, held) if plan else None
-    stray = find_stray(layout, held, use.pattern)
+    # TileLang takes a whole copy to be in every thread, however many there are.
+    stray = None if held.is_replicated else find_stray(layout, held, use.pattern)
     if not stray and use.writes and use.pattern == identity(layout.shape) and held.shape == layout.shape:
         return find_stray(held, layout, use.pattern)
     return stray

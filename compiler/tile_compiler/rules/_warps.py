@@ -1,6 +1,6 @@
 """The addresses that the first warp touches with one instruction, for the hints about memory speed."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from math import gcd, prod
 from typing import NamedTuple
 
@@ -41,7 +41,11 @@ class WarpAccess(NamedTuple):
         return max(1, self.buffer.dtype.bytes_for(self.width))
 
 
-def warp_accesses(facts: Facts, scope: Scope) -> Iterator[WarpAccess]:
+Wanted = Callable[[Inference, Stmt, Access], bool]
+"""Given the user's statement. It is asked first, as measuring takes longer."""
+
+
+def warp_accesses(facts: Facts, scope: Scope, wanted: Wanted) -> Iterator[WarpAccess]:
     """Leaves out what only part of a warp runs, and what we cannot be sure that TileLang spreads as we do."""
     found = facts.of(survey)
     for inference in facts.of(inferences):
@@ -51,15 +55,17 @@ def warp_accesses(facts: Facts, scope: Scope) -> Iterator[WarpAccess]:
             continue
         lanes = dict(zip(launch.thread_vars, unflatten(_LANE, shape[::-1])[::-1], strict=True))
         for site in found.sites:
-            wanted = site.buffer.scope is scope and site.exact and site.context.launch is launch
-            if wanted and not site.context.parallel and site.stmt not in inference.result.expansions:
+            if site.buffer.scope is not scope or site.context.launch is not launch or site.context.parallel:
+                continue
+            access = Access(*site[:4])
+            if site.exact and site.stmt not in inference.result.expansions and wanted(inference, site.stmt, access):
                 loop = site.context.loops[-1]
                 vector = isinstance(loop.stmt, For) and loop.stmt.kind in ("vectorized", "unroll")
                 step = (loop.var, loop.extent.factor) if vector else None
-                yield from _measured(facts, inference, site.stmt, site.stmt, Access(*site[:4]), lanes, step)
+                yield from _measured(facts, inference, site.stmt, site.stmt, access, lanes, step)
         for spread in inference.problem.spreads:
-            if isinstance(spread.stmt, Parallel) and _is_predictable(inference, spread):
-                yield from _in_loop(facts, inference, spread, scope)
+            if isinstance(spread.stmt, Parallel):
+                yield from _in_loop(facts, inference, spread, scope, wanted)
 
 
 def _is_predictable(inference: Inference, spread: Spread) -> bool:
@@ -69,15 +75,20 @@ def _is_predictable(inference: Inference, spread: Spread) -> bool:
     return spread in inference.solution.fixed or layout == inference.search.usual(spread)
 
 
-def _in_loop(facts: Facts, inference: Inference, spread: Spread, scope: Scope) -> Iterator[WarpAccess]:
+def _in_loop(facts: Facts, inference: Inference, spread: Spread, scope: Scope, wanted: Wanted) -> Iterator[WarpAccess]:
     assert isinstance(spread.stmt, Parallel)
-    accesses = [(stmt, a) for stmt, each in spread.body for a in each if a.region.buffer.scope is scope and a.exact]
-    if accesses:
+    accesses = [
+        (stmt, owner, access)
+        for stmt, each in spread.body
+        for owner in [stmt if spread.owner is spread.stmt else spread.owner]
+        for access in each
+        if access.region.buffer.scope is scope and access.exact and wanted(inference, owner, access)
+    ]
+    if accesses and _is_predictable(inference, spread):
         plan = inference.result.loops[spread.stmt]
         thread = _LANE + plan.layout.first
         values = {**plan.at(thread, 0).values, inference.problem.thread: thread}
-        for stmt, access in accesses:
-            owner = stmt if spread.owner is spread.stmt else spread.owner
+        for stmt, owner, access in accesses:
             yield from _measured(facts, inference, stmt, owner, access, values, (spread.stmt.vars[-1], plan.vector))
 
 
@@ -95,13 +106,17 @@ def _measured(
     starts = tuple(map(found.resolve, starts))
     if all(start.vars.isdisjoint(lanes) for start in starts) or any(extent.hi > 1 for extent in extents[:-1]):
         return
+    # A stride that the caller passes in may well be 1.
+    scaled = [atom for start in starts for atom, _ in terms_of(start)[0] if not atom.vars.isdisjoint(lanes)]
+    if constant(buffer.strides[-1]) is None or any(not atom.vars <= found.loops.keys() for atom in scaled):
+        return
     offset = inference.result.offset(buffer, starts)
     guards = [found.resolve(guard.condition) for guard in found.contexts[owner].guards]
     unseen = [node for node in (offset, *guards) if not node.pure or not node.vars.isdisjoint(found.lets)]
     if any(not facts.of(dependence).of(node).isdisjoint(lanes) for node in unseen):
         return
     width = constant(extents[-1]) or 1
-    if step and step[0] in offset.vars:
+    if step and step[0] in offset.vars and width == 1:
         width = gcd(step[1], max(1, 8 * CHUNK_BYTES // buffer.dtype.storage_bits))
         while width > 1 and not is_run(buffer.flatten(starts), step[0], width):
             width //= 2

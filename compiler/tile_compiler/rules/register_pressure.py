@@ -52,7 +52,7 @@ def check(facts: Facts) -> Iterator[Finding]:
         peak = pressure(facts, inference)
         if not peak.must_spill:
             continue
-        largest = sorted(peak.registers.items(), key=lambda item: -item[1])[:_LISTED]
+        largest = sorted((item for item in peak.registers.items() if item[1]), key=lambda item: -item[1])[:_LISTED]
         shares = ", ".join(f"`{storage.name}` {count}" for storage, count in largest)
         yield finding(
             "register-pressure",
