@@ -33,7 +33,8 @@ _BITWISE = ("bitand", "bitor", "bitxor", "shl", "shr")
 
 def check_fits(value: Expr, dtype: DType, part: object = None) -> None:
     """A constant is converted when the kernel is built, and neither wraps nor saturates."""
-    if not isinstance(value, Const):
+    # We fold bit operations on the other integer types, which TileLang leaves to the device.
+    if not isinstance(value, Const) or not (value.dtype.is_float or value.dtype in INDEX_TYPES):
         return
     number, name = value.value, dtype.element
     if dtype.is_integer:

@@ -54,7 +54,7 @@ _add_bit_operator("shift_right", "shr", "`x >> y`, which keeps the sign of a sig
 def bitwise_not(x: Expr) -> Expr:
     """`~x`."""
     integers_only("`T.bitwise_not`", x)
-    return -1 - x if x.dtype in INDEX_TYPES else scalar_call("bitnot", (x,))
+    return -1 - x if x.dtype in INDEX_TYPES and x.vars else scalar_call("bitnot", (x,))
 
 
 @TABLE.define(also="cdiv")
