@@ -67,11 +67,17 @@ def digits_from(pieces: Sequence[Piece], count: int) -> list[tuple[int, int]] | 
     return digits
 
 
-def _visited(loop: Layout, pattern: Pattern) -> tuple[Var, Pattern]:
-    """A thread, counted from the loop's first, and the coordinates that it touches in any slot."""
+@_remembered
+def _iterations(loop: Layout) -> tuple[Var, dict[Var, Expr]]:
     thread = counter("thread", loop.thread_count)
     values = dict(zip(AXES, loop.coordinates(thread + loop.first, counter("slot", loop.slot_count)), strict=False))
-    values[THREAD] = thread + loop.first
+    return thread, {**values, THREAD: thread + loop.first}
+
+
+@_remembered
+def _visited(loop: Layout, pattern: Pattern) -> tuple[Var, Pattern]:
+    """A thread, counted from the loop's first, and the coordinates that it touches in any slot."""
+    thread, values = _iterations(loop)
     return thread, tuple([substitute(coordinate, values) for coordinate in pattern])
 
 

@@ -49,6 +49,7 @@ class Search:
         self._widest = widest
 
     def complete(self, solution: Solution, spreads: Sequence[Spread]) -> Solution:
+        solution = solution.copy()
         for spread in spreads:
             if spread not in solution.layouts:
                 solution = self._best(solution, group_of(solution, spread, spreads))
@@ -68,17 +69,35 @@ class Search:
             run = min(run, 1 << asked.bit_length() - 1)
         return dealt(spread.shape, threads, run, copied=bool(spread.uses))
 
-    def _candidates(self, solution: Solution, spread: Spread) -> Iterator[Layout]:
-        found = [self.usual(spread)]
+    def _proposals(self, solution: Solution, spread: Spread) -> Iterator[Layout]:
+        yield self.usual(spread)
         widest = self._widest(spread)
         for use, fragment in solution.known(uses_of(spread)):
             if layout := toward_loop(fragment.layout, use.pattern, spread.shape, spread.threads):
-                found += [shared_out(layout, widest), layout] if not spread.dynamic else [layout]
+                yield from [layout] if spread.dynamic else [shared_out(layout, widest), layout]
         if spread.uses and not spread.dynamic:
-            found.append(tiled(spread.shape, spread.threads, widest))
-        return (layout for layout in dict.fromkeys(found) if not spread.result or reduction_plan(spread, layout, None))
+            yield tiled(spread.shape, spread.threads, widest)
+
+    def _candidates(self, solution: Solution, spread: Spread) -> Iterator[Layout]:
+        """Lazily, as the first is usually taken."""
+        seen = set()
+        for layout in self._proposals(solution, spread):
+            if layout not in seen and (not spread.result or reduction_plan(spread, layout, None)):
+                seen.add(layout)
+                yield layout
+
+    def _best_fit(self, solution: Solution, spread: Spread) -> Layout:
+        misfits = {}
+        for layout in self._candidates(solution, spread):
+            misfits[layout] = _misfit(solution, spread, layout)
+            if not any(misfits[layout]):
+                break
+        return min(misfits, key=misfits.__getitem__)
 
     def _best(self, start: Solution, group: Sequence[Spread]) -> Solution:
+        if not uses_of(group[0]):
+            start.assign(group[0], self.usual(group[0]), None, certain=False)
+            return start
         best: tuple[Cost, Solution] | None = None
         attempts = 0
         roots = _by_priority(start, group)
@@ -107,7 +126,7 @@ class Search:
             if not left:
                 break
             root = left[0]
-            layout = min(self._candidates(solution, root), key=lambda each: _misfit(solution, root, each))
+            layout = self._best_fit(solution, root)
         for spread in group:
             for use in uses_of(spread):
                 if use.storage not in solution.fragments:
