@@ -160,9 +160,10 @@ class Scheduler:
         try:
             checked = await self._check_against_current_texts(revision, complete=False)
             revision.analysed = True
-            self._publish(revision, checked)
             if checked.kernels and edited_line:
-                await self._lower_ahead(revision, edited_line)
+                revision.start(self._lower_ahead(revision, edited_line))
+                await asyncio.sleep(0)  # Lets the question go out, so that the worker lowers while we publish.
+            self._publish(revision, checked)
             if not checked.complete:
                 await asyncio.sleep(PAUSE_SECONDS)
                 complete = await self._check_against_current_texts(revision, complete=True)

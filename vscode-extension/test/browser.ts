@@ -15,12 +15,12 @@ function words(text: string): RegExp {
 }
 
 /** For a gesture that VS Code drops if it comes a moment too early. */
-async function until(result: Locator, gesture: () => Promise<unknown>): Promise<void> {
+async function until(result: Locator, gesture: () => Promise<unknown>, timeout = ATTEMPT): Promise<void> {
   const deadline = Date.now() + PATIENCE;
   for (;;) {
     try {
       await gesture();
-      return await result.first().waitFor({ state: "attached", timeout: ATTEMPT });
+      return await result.first().waitFor({ state: "attached", timeout });
     } catch (error) {
       if (Date.now() > deadline) {
         throw error;
@@ -151,12 +151,12 @@ async function trust(editor: Editor): Promise<void> {
 async function runTwice(editor: Editor): Promise<void> {
   const view = editor.page.frameLocator("iframe.webview").frameLocator("#active-frame");
   await editor.goTo("T.gemm");
-  await editor.lens("Run on device").click();
-  await view.locator(".summary.unchecked", { hasText: /interpreter/i }).waitFor();
+  // A click is lost if it comes while the lenses are being replaced.
+  const run = (result: Locator) => until(result, () => editor.lens("Run on device").click(), PATIENCE / 3);
+  await run(view.locator(".summary.unchecked", { hasText: /interpreter/i }));
   await editor.retype("def matmul", "def matmul(M=256, N=256, K=128, tile=128, depth=32):");
   await editor.line("grid 2x2").waitFor();
-  await editor.lens("Run on device").click();
-  await view.locator("th", { hasText: "Previous run" }).waitFor();
+  await run(view.locator("tr.differs", { hasText: /tile=128[^]*tile=64/ }));
   await editor.shoot("run-light");
   await editor.theme("dark");
   await editor.shoot("run-dark");
