@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 
 from tile_compiler.dialects.arguments import Count, Parameter, Shape, Size, given, plain
 from tile_compiler.dialects.definition import Table, method
-from tile_compiler.dialects.features import CLUSTERS, require
+from tile_compiler.dialects.features import CLUSTERS, only_latest, require
 from tile_compiler.evaluate.context import Context
 from tile_compiler.evaluate.values import Construct, NativeModule, Unknown
 from tile_compiler.findings import Mistake, Refusal
@@ -26,6 +26,7 @@ WARP_GROUP = 128
 class KernelLaunch(Construct):
     def __init__(self, grid: Shape, threads: Shape, cluster: Shape, prelude: str | None, name: str | None) -> None:
         self.grid, self.threads, self.cluster, self.prelude, self.name = grid, threads, cluster, prelude, name
+        self.states_threads = True
         self.block_vars = tuple(counter("", extent) for extent in grid)
         self.thread_vars = tuple(counter("", extent) for extent in threads)
 
@@ -71,6 +72,13 @@ def current_launch(context: Context) -> KernelLaunch:
     raise Refusal("the position of a thread or block is asked for outside `T.Kernel`")
 
 
+def check_states_threads(context: Context, function: str) -> None:
+    """The default number of threads is chosen only when the kernel is lowered."""
+    if not current_launch(context).states_threads and only_latest(context):
+        message = f"`T.{function}` needs the number of threads. Pass `threads={DEFAULT_THREADS}` to `T.Kernel`."
+        raise Mistake("bad-argument", message, any_size=True)
+
+
 def _trimmed(extents: Shape) -> Shape:
     while extents and extents[-1] is ONE:
         extents = extents[:-1]
@@ -97,6 +105,7 @@ def Kernel(
     cpu_num_threads: Count | None = None,
 ) -> KernelLaunch:
     """Launches a grid of blocks, each of `threads` threads (128 by default). `as` gives the block's position."""
+    stated = threads is not None or "threads" in context.origin.parts  # A None holds the place of a tuned value.
     threads = threads or (index(DEFAULT_THREADS),)
     for part, extents in (("blocks", blocks), ("threads", threads)):
         if len(extents) > 3:
@@ -117,7 +126,9 @@ def Kernel(
             raise Mistake("bad-argument", f"{message} Round it up with `T.align_up`.", part="cluster_dims")
     if cluster:
         require(context, CLUSTERS, "cluster_dims")
-    return KernelLaunch(blocks or (ONE,), _trimmed(threads) or (ONE,), cluster, prelude, name)
+    launch = KernelLaunch(blocks or (ONE,), _trimmed(threads) or (ONE,), cluster, prelude, name)
+    launch.states_threads = stated
+    return launch
 
 
 @TABLE.define("cuda", lenient=True)
@@ -173,14 +184,16 @@ _QUERIES: dict[str, Callable[..., object]] = {}
 
 def _define_query(name: str, values: Callable[[KernelLaunch], list[Expr | int]], subject: str) -> None:
     def one(context: Context, dim: int = 0) -> object:
-        found = values(current_launch(context))
+        found = every(context)
         if not -len(found) <= dim < len(found):
             if name == "get_cluster_id" and dim > 0:
                 return ZERO
             raise Mistake("bad-argument", f"The launch has no axis {dim}.", part="dim", any_size=True)
         return found[dim]
 
-    def every(context: Context) -> object:
+    def every(context: Context) -> list[Expr | int]:
+        if name == "get_thread_extent":
+            check_states_threads(context, name)
         return values(current_launch(context))
 
     _QUERIES.update({name: one, f"{name}s": every})
@@ -243,6 +256,7 @@ def ws(context: Context, *warp_group_idx: int) -> Guarded:
     """The body runs only in these groups of 128 threads."""
     if not warp_group_idx:
         raise Mistake("bad-argument", "`T.ws` needs the number of at least one warp group.", any_size=True)
+    check_states_threads(context, "ws")
     if -1 in warp_group_idx:
         return Guarded(TRUE)
     runs: list[list[int]] = []

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from tile_compiler.dialects.arguments import Size, choice
 from tile_compiler.dialects.definition import Table
 from tile_compiler.dialects.features import CLUSTERS
-from tile_compiler.dialects.language.launch import current_launch
+from tile_compiler.dialects.language.launch import check_states_threads, current_launch
 from tile_compiler.evaluate.context import Context
 from tile_compiler.findings import Mistake
 from tile_compiler.ir.arith import cast, product, truth
@@ -154,6 +154,8 @@ def rng_init(
     state = choice(
         generator, ("curandStatePhilox4_32_10_t", "curandStateMRG32k3a_t", "curandStateXORWOW_t"), "generator"
     )
+    if seq is None:
+        check_states_threads(context, "rng_init")
     launch = current_launch(context)
     sequence = seq or launch.thread_vars[0] + launch.block_vars[0] * launch.threads[0]
     return Intrinsic(context.origin, "rng_init", (seed, sequence, off, Text(state)))
