@@ -14,7 +14,7 @@ from tile_compiler.evaluate.parameters import parameter, run_time_parameters
 from tile_compiler.evaluate.run import Run
 from tile_compiler.evaluate.scopes import Frame
 from tile_compiler.evaluate.signals import NeedsValue, ProbeFinished, Raised
-from tile_compiler.evaluate.targets import compatible, named_target
+from tile_compiler.evaluate.targets import compatible, is_stand_in, named_target
 from tile_compiler.evaluate.values import DTypeName, Unknown
 from tile_compiler.findings import Finding
 from tile_compiler.ir.buffers import Buffer
@@ -89,7 +89,7 @@ def target_of(m: Machine, run: Run, settings: Settings) -> tuple[Target, bool]:
     declared, given = run.request.target, settings.get("target")
     named = named_target(source_text(given.value)) if given else None
     if target := compatible(declared or named, m.target):
-        return target, bool(declared) or not (given and given.taint)
+        return target, bool(declared) or not (given and (given.taint or is_stand_in(source_text(given.value), target)))
     platform = settings.get("platform")
     return m.target, m.target.family == "ascend-a2" and platform is not None and platform.value in ("A2", "A3")
 

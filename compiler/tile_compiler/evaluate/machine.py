@@ -46,6 +46,8 @@ if TYPE_CHECKING:
     from tile_compiler.evaluate.run import Run
 
 NO_KEYWORDS: Mapping[str, object] = {}
+_LITERAL = re.compile(r"""True|False|-?\d+|"[^"]*"|'[^']*'""")
+_NAME = re.compile(r"(?!True$|False$|None$|T\.)[^\W\d].*")
 _ITEMS_PER_STEP = 16
 _WRONG_WHENEVER_REACHED = (
     "syntax-error",
@@ -332,12 +334,21 @@ class Machine(ABC):
             return None
         part = mistake.part if repair.part is None else repair.part
         if part in self.parts:
+            if _LITERAL.fullmatch(repair.text) and _NAME.fullmatch(self._text_at(self.parts[part])):
+                return None  # The mistake is where that name gets its value.
             return Fix(repair.title, (Edit(self.parts[part], repair.text),), repair.safe)
         if not isinstance(part, str) or not self.site or not (self.site.args or self.site.keywords):
             return None
         text, close = self.frame.line.text, (self.site.end_col_offset or 0) - 1
         end = len(text[:close].rstrip().removesuffix(",").rstrip())
         return Fix(repair.title, (Edit(self.frame.line.between(end, end), f", {part}={repair.text}"),), repair.safe)
+
+    def _text_at(self, span: Span) -> str:
+        """The start of a part of the current statement, as far as the end of its first line."""
+        line = self.frame.line
+        rows = (line.indent + line.text).split("\n")
+        row = rows[span.line - line.line] if 0 <= span.line - line.line < len(rows) else ""
+        return row[span.column - 1 : span.end_column - 1 if span.end_line == span.line else None]
 
     def dialect_prefix(self) -> str | None:
         """How the current file spells `T.`, for fixes."""

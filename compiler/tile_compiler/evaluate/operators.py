@@ -75,7 +75,7 @@ def binary(m: Machine, name: str, a: Any, b: Any) -> object:
     if isinstance(a, Expr | Buffer | Region) or isinstance(b, Expr | Buffer | Region):
         left, right = device_value(a), device_value(b)
         if left is not None and right is not None:
-            return _on_device(m, name, left, right)
+            return _on_device(m, name, left, right, (a, b))
         if name in ("eq", "ne"):
             return (a is b) == (name == "eq")
         a, b = number(a), number(b)
@@ -84,7 +84,7 @@ def binary(m: Machine, name: str, a: Any, b: Any) -> object:
     return _on_host(m, name, a, b)
 
 
-def _on_device(m: Machine, name: str, a: Expr, b: Expr) -> object:
+def _on_device(m: Machine, name: str, a: Expr, b: Expr, written: tuple[object, object]) -> object:
     if name not in _ON_DEVICE or name == "truediv" or a.dtype.is_float or b.dtype.is_float:
         if all(type(side) is Const or m.is_symbolic(side) for side in (a, b)):
             m.require((a, b))
@@ -106,7 +106,10 @@ def _on_device(m: Machine, name: str, a: Expr, b: Expr) -> object:
         raise PythonError("ZeroDivisionError", f"`{show(a)}` is divided by zero")
     if name == "lshift" and m.is_symbolic(b):
         m.require((b,))
-    result = operate(_ON_DEVICE[name], *((b, a) if name in ("gt", "ge") else (a, b)))
+    if name in ("lshift", "rshift", "and", "or", "xor") and a.dtype != b.dtype:
+        m.require([side for side in (a, b) if m.is_symbolic(side)])  # A Python int would take the other's dtype.
+    x, y = (given if type(given) is int else side for given, side in zip(written, (a, b), strict=True))
+    result = operate(_ON_DEVICE[name], *((y, x) if name in ("gt", "ge") else (x, y)))
     check_size(result)
     if type(result) is Const and m.run and m.run.symbols:
         _rest_on_symbols(m, name, (a, b), bool(result.value))

@@ -66,7 +66,8 @@ class Signature(NamedTuple):
         known = self.names[self.positional_only :]
         free = [other for other in known if other not in given]
         message = f"`{callee}` has no parameter `{name}`."
-        meant = _OTHER_WORDS[name] if _OTHER_WORDS.get(name) in free else nearest(name, free)
+        likely = [other for other in free if other == _OTHER_WORDS.get(name) or other.endswith(f"_{name}")]
+        meant = likely[0] if len(likely) == 1 else nearest(name, free)
         if meant is None:
             return WrongCall(message + f" It takes {_listed(known)}." * bool(known), name)
         repair = Repair(f"Change to `{meant}`", meant, name_of(name), is_slip(name, meant))

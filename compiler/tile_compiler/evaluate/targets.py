@@ -24,5 +24,11 @@ def named_target(text: str) -> Target | None:
     return OTHER if _OTHER.search(kind[1] if kind else text) and "cuda" not in text else None
 
 
+def is_stand_in(text: str, target: Target) -> bool:
+    """Whether the text names an architecture between ours, such as sm_86, which may have more than `target` does."""
+    arch = re.search(r"\bsm_(\d{1,4})", text)
+    return arch is not None and int(arch[1]) != target.sm
+
+
 def is_target(text: str) -> bool:
     return bool(named_target(text) or _DEFAULT.search(text))
