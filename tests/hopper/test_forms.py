@@ -1,6 +1,7 @@
 """Hopper's forms, thread by thread against the tile code, and through NVRTC."""
 
 import random
+import re
 
 import numpy as np
 import pytest
@@ -87,6 +88,15 @@ def test_a_plain_product_overlaps_its_groups_and_stores_16_bytes():
     assert "wgmma.wait_group.sync.aligned 1" in text and "setmaxnreg.inc.sync.aligned.u32 240" in text
     assert "__launch_bounds__(384, 1)" in text and "*(uint4*)&C[" in text
     assert "wgmma m64n128k16 on 1x2 warp groups" in notes
+
+
+@pytest.mark.parametrize(
+    ("hint", "counts"),
+    [("T.annotate_producer_reg_dealloc(40)", ["40", "232"]), ("T.disable_warp_group_reg_alloc()", [])],
+)
+def test_register_hints_are_honoured(hint, counts):
+    kernel = PRODUCT.replace("CONFIG", "{}").replace("for step in", f"{hint}\n            for step in")
+    assert re.findall(r"setmaxnreg\S+ (\d+)", checked(facts_of(kernel, threads=256))[0]) == counts
 
 
 def test_a_shallow_pipeline_frees_each_stage_at_once():
@@ -209,3 +219,34 @@ def test_the_producer_does_not_fetch_the_next_tile_over_this_one_s_result():
                 T.copy(out, C[tile * 64, 0])
     """
     assert "producer warp group" in checked(facts_of(kernel))[1]
+
+
+@pytest.mark.parametrize(("change", "why"), [("", None), ("if ends[group] > 500: break", "could not work out")])
+def test_the_producer_works_out_its_own_group(change, why):
+    kernel = f"""
+    @T.prim_func
+    def kernel(A: T.Tensor((192, 96), "float16"), B: T.Tensor((3, 96, 64), "float16"),
+               ends: T.Tensor((3,), "int32"), C: T.Tensor((192, 64), "float32")):
+        with T.Kernel(3, threads=128) as tile:
+            a = T.alloc_shared((64, 32), "float16")
+            b = T.alloc_shared((32, 64), "float16")
+            c = T.alloc_fragment((64, 64), "float32")
+            expert = T.alloc_var("int32", init=0)
+            for group in T.serial(3):
+                {change}
+                if ends[group] <= tile * 64:
+                    expert = group + 1
+            T.clear(c)
+            for step in T.Pipelined(3, num_stages=2):
+                T.copy(A[tile * 64, step * 32], a)
+                T.copy(B[expert, step * 32, 0], b)
+                T.gemm(a, b, c)
+            T.copy(c, C[tile * 64, 0])
+    """
+    _, notes = checked(facts_of(kernel), {"ends": np.array([64, 64, 192], np.int32)})
+    assert (why or "producer warp group") in notes
+
+
+def test_run_time_sizes_use_tma():
+    kernel = PRODUCT.replace("CONFIG", "{}").replace("    def pair", "    M, N, K = T.dynamic('M, N, K')\n    def pair")
+    assert "producer warp group" in checked(facts_of(kernel), {"M": 150, "N": 136, "K": 200})[1]

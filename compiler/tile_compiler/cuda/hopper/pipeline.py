@@ -18,6 +18,7 @@ from tile_compiler.cuda.context import Done, Lowering, form, when
 from tile_compiler.cuda.forms.plain import trip_count
 from tile_compiler.cuda.hopper.gemm import issue, wait_for
 from tile_compiler.cuda.hopper.instructions import WARP_GROUP_THREADS, SetRegisters
+from tile_compiler.cuda.hopper.registers import split_registers
 from tile_compiler.cuda.hopper.roles import Roles, describe, plan_roles
 from tile_compiler.cuda.hopper.tiles import Misfit
 from tile_compiler.cuda.hopper.tma import Transfer, align, tensor_copies
@@ -27,16 +28,11 @@ from tile_compiler.ir.dtypes import INT32, UINT64
 from tile_compiler.ir.expr import ONE, TRUE, ZERO, Expr, Load, Var, index
 from tile_compiler.ir.statements import Allocate, Block, For, If, Launch, Let, Stmt, Store
 from tile_compiler.ir.traverse import map_blocks, statements
-from tile_compiler.ops.annotation import Hint
 from tile_compiler.ops.async_group import CommitGroup
 from tile_compiler.ops.barrier import Barrier
 from tile_compiler.ops.gemm import Gemm
 from tile_compiler.ops.mbarrier import InitBarriers, MBarrier
 
-_REGISTER_FILE = 64 * 1024
-_MAX_REGISTERS = 255
-_PRODUCER_REGISTERS = 24
-_REGISTER_STEP = 8
 _PRODUCT_BITS_PER_CYCLE = 2048 * 16
 """A multiprocessor does 2,048 multiply-adds of 16-bit operands in a cycle."""
 _DRAIN_CYCLES = 200
@@ -255,21 +251,6 @@ def _among_consumers(block: Block, threads: int) -> Block:
     return tuple(map(renamed, block))
 
 
-def _consumer_registers(consumers: int) -> int | None:
-    """What each can have once the producers have given theirs up, if the launch's own share is short of the most."""
-    total = consumers + WARP_GROUP_THREADS
-    share = _REGISTER_FILE // total // _REGISTER_STEP * _REGISTER_STEP
-    if share >= _MAX_REGISTERS or consumers % WARP_GROUP_THREADS:
-        return None
-    return (share * total - _PRODUCER_REGISTERS * WARP_GROUP_THREADS) // consumers // _REGISTER_STEP * _REGISTER_STEP
-
-
-def _asks_for_occupancy(lowering: Lowering) -> bool:
-    """Several blocks to a multiprocessor leave each less than the whole register file."""
-    hints = (stmt for stmt in statements(lowering.launch.body) if isinstance(stmt, Hint))
-    return any(hint.function == "annotate_min_blocks_per_sm" and hint.arguments[0].lo > 1 for hint in hints)
-
-
 def fetched_tiles(lowering: Lowering) -> set[Buffer]:
     plan = _specialised(lowering)
     return {lowering.memory.flat(storage) for storage in plan.staged} if plan else set()
@@ -285,9 +266,9 @@ def add_producer(lowering: Lowering, consumers: Launch) -> Launch:
     fetching = (*tiles, *lowering.block(plan.on_path(lowering.launch.body)))
     producing: Block = (If(origin, binary("eq", thread, threads), fetching),)
     consuming = (Let(consumers.origin, consumers.thread_vars[0], thread), *_among_consumers(consumers.body, threads))
-    if (registers := _consumer_registers(threads)) and not _asks_for_occupancy(lowering):
-        producing = (SetRegisters(origin, _PRODUCER_REGISTERS, False), *producing)
-        consuming = (SetRegisters(origin, registers, True), *consuming)
+    if budget := split_registers(lowering.launch):
+        producing = (SetRegisters(origin, budget.producer, False), *producing)
+        consuming = (SetRegisters(origin, budget.consumer, True), *consuming)
     body: list[Stmt] = []
     for barriers, arrivals in ((plan.full, ONE), (plan.empty, index(threads))):
         body += Allocate(origin, barriers), InitBarriers(origin, barriers, (arrivals,) * stages)

@@ -89,9 +89,11 @@ def _check_tensor(lowering: Lowering, far: Region, trusting: bool) -> None:
             raise Misfit(f"the shape of {name} is not known before the launch")
     if constant(tensor.strides[-1]) != 1 or len(tensor.shape) - 1 not in far.axes:
         raise Misfit(f"the tile's rows are not contiguous in {name}")
-    for offset in (*tensor.strides[:-1], found.resolve(far.starts[-1])):
+    # As in TileLang, a stride that only the launch knows is left for the launch to check.
+    offsets = (*((stride, True) for stride in tensor.strides[:-1]), (found.resolve(far.starts[-1]), trusting))
+    for offset, trusted in offsets:
         offset = lowering.bound(offset)
-        if offset.factor * size % CHUNK_BYTES and not (trusting and offset.lo != offset.hi):
+        if offset.factor * size % CHUNK_BYTES and not (trusted and offset.lo != offset.hi):
             raise Misfit(f"the tile's rows in {name} may not start on {CHUNK_BYTES}-byte boundaries")
 
 
