@@ -41,5 +41,7 @@ class Options(NamedTuple):
     """The most sets of arguments to check for one kernel function."""
     autotune_configs: int = MAX_AUTOTUNE_CONFIGS
     """The most autotune configs to check; 0 takes only the one that is previewed."""
+    always_tune: bool = False
+    """Check the autotune configs even where a call passes the tuned parameters. Its other arguments stay."""
     checkpoint: Callable[[], None] = lambda: None
     """Called between steps. An editor raises a `BaseException` from it to drop work on stale text."""

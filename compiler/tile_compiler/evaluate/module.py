@@ -46,7 +46,13 @@ def evaluate_file(source: SourceFile, loader: Loader, options: Options, library:
 
     weakest = text_overrides(m, options.project_arguments, "settings")
     strongest = text_overrides(m, options.arguments, "--arg")
-    settings = options.specialisations, options.autotune_configs, options.release, options.oldest_release
+    settings = (
+        options.specialisations,
+        options.autotune_configs,
+        options.always_tune,
+        options.release,
+        options.oldest_release,
+    )
     kernels: list[KernelFunction] = []
     seen: Counter[str] = Counter()
     for entry in entries:

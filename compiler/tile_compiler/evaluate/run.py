@@ -102,6 +102,7 @@ class Run:
             run_time = run_time_parameters(m, function) if eager else ()
             if jit and jit.tuner:
                 self._choose_config(m, jit, given)
+                given = {name: each for name, each in given.items() if name not in self.config}
             arguments = dict(given)
             for parameter in function.parameters:
                 name = parameter.arg
@@ -123,11 +124,12 @@ class Run:
 
     def _choose_config(self, m: Machine, jit: Jit, given: Mapping[str, Given]) -> None:
         overrides, names = self.request.overrides, jit.function.signature.names
-        if all(name in given or name in overrides for name in names):
+        passed = () if m.options.always_tune else given
+        if all(name in passed or name in overrides for name in names):
             return
         configs = configs_of(m, jit, given)
         # TileLang does not tune at all if the call passes any of the tuned parameters.
-        if configs and given.keys().isdisjoint(configs[0]) and not configs[0].keys() <= overrides.keys():
+        if configs and configs[0].keys().isdisjoint(passed) and not configs[0].keys() <= overrides.keys():
             self.configs_total = len(configs)
             self.config = {name: value for name, value in configs[self.request.config].items() if name in names}
 
