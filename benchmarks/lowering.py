@@ -38,7 +38,7 @@ from tile_lsp.workspace.analysis import Request, Workspace
 from tile_lsp.workspace.files import may_hold_kernels, read
 
 _CUDA_PARTS = ("examples", "tile-kernels", "testing")
-_MAX_INTERPRETED_BYTES = 256 << 20
+_MAX_INTERPRETED_BYTES = 1 << 30
 _BLOCKS = 2
 
 Check = Callable[[Facts], str]
@@ -70,7 +70,7 @@ def shortened(facts: Facts) -> Facts:
 
 def _tile_code_runs(facts: Facts) -> bool:
     """Made-up inputs may break a kernel's assertions, and the interpreter does not run external code."""
-    arguments = arguments_for(facts)
+    arguments = arguments_for(facts)  # type: ignore[no-untyped-call]
     grids = {launch: prod(sizes_of(launch.grid, arguments.scalars)) for launch in facts.kernel.launches}
     try:
         interpret(facts, arguments, blocks={launch: spread(count, _BLOCKS) for launch, count in grids.items()})
@@ -85,7 +85,7 @@ def agrees(facts: Facts) -> str:
         return "too large to interpret"
     facts = shortened(facts)
     try:
-        assert_lowering_agrees(facts, blocks=_BLOCKS)
+        assert_lowering_agrees(facts, blocks=_BLOCKS)  # type: ignore[no-untyped-call]
     except (AssertionError, Fault, Refusal) as error:
         vacuous = str(error).startswith(("nothing was stored", "every value is NaN"))
         return f"{'inconclusive' if vacuous or not _tile_code_runs(facts) else 'DIFFER'}: {error}"

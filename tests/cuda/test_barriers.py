@@ -98,6 +98,21 @@ def test_a_thread_needs_no_barrier_to_read_what_it_wrote(index, barriers):
     assert_lowering_agrees(text, target="sm_80")
 
 
+def test_a_fragment_that_each_thread_fills_for_itself_decides_no_barrier():
+    assert_lowering_agrees("""
+        @T.prim_func
+        def main(A: T.Tensor((128,), "int32")):
+            with T.Kernel(1, threads=128):
+                tx, S, own = T.get_thread_binding(), T.alloc_shared((128,), "int32"), T.alloc_fragment((1,), "int32")
+                S[tx] = tx
+                own[0] = A[tx]
+                if own[0] % 2 == 0:
+                    A[tx] = S[127 - tx]
+                    S[tx] = 5
+                A[tx] += S[tx ^ 1]
+    """)
+
+
 @pytest.mark.parametrize(("by_hand", "barriers"), [(False, 2), (True, 1)])
 def test_a_kernel_can_ask_for_no_barriers_but_its_own(by_hand, barriers):
     text = f"""

@@ -35,7 +35,15 @@ class Pipeline(NamedTuple):
 def pipelines(facts: Facts) -> dict[For, Pipeline]:
     found = facts.of(survey)
     loops = [s for s in found.contexts if isinstance(s, For) and s.kind == "pipelined" and s.stages > 0]
-    return {loop: pipeline for loop in loops if (pipeline := _Planner(facts, loop).plan())}
+    planned: dict[For, Pipeline] = {}
+    for loop in loops:
+        around = (
+            planned[outer] for outer in found.contexts[loop].parents if isinstance(outer, For) and outer in planned
+        )
+        taken = {storage for outer in around for storage in outer.producers.values()}
+        if pipeline := _Planner(facts, loop, taken).plan():
+            planned[loop] = pipeline
+    return planned
 
 
 def stage_counts(facts: Facts) -> dict[Buffer, int]:
@@ -47,7 +55,9 @@ def stage_counts(facts: Facts) -> dict[Buffer, int]:
 
 
 class _Planner:
-    def __init__(self, facts: Facts, loop: For) -> None:
+    def __init__(self, facts: Facts, loop: For, taken: set[Buffer]) -> None:
+        self.taken = taken
+        """The storages whose stages belong to a loop around this one."""
         self.facts = facts
         self.survey: Survey = facts.of(survey)
         self.loop = loop
@@ -115,7 +125,7 @@ class _Planner:
                     return None
                 sides = then, otherwise
         writes = [write for side in sides if (write := self._fetched(side))]
-        if len(writes) < len(sides):
+        if len(writes) < len(sides) or writes[0].buffer.storage in self.taken:
             return None
         storage = writes[0].buffer.storage
         uses = [site for site in self.survey.by_storage[storage] if self._holds(site.stmt)]

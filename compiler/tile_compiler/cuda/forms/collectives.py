@@ -1,15 +1,15 @@
 """Combining values across threads: by shuffles within a warp, and through shared memory beyond it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import gcd, prod
 from typing import NamedTuple
 
 from tile_compiler.cuda.context import Lowering, repeat, when
 from tile_compiler.cuda.instructions import Unit
-from tile_compiler.ir.arith import all_of, any_of, binary, product, select
+from tile_compiler.ir.arith import all_of, binary, product
 from tile_compiler.ir.buffers import Buffer, Scope
 from tile_compiler.ir.dtypes import INT32, UINT32
-from tile_compiler.ir.expr import ZERO, Binary, Const, Expr, Index, Load, index, linear
+from tile_compiler.ir.expr import ZERO, Binary, Expr, Index, Load, index, linear
 from tile_compiler.ir.statements import Allocate, Block, Launch, Store
 from tile_compiler.ops.combine import Combiner, combine
 from tile_compiler.ops.scalars import scalar_call
@@ -25,14 +25,11 @@ _ALL_LANES = index(0xFFFFFFFF)
 
 class Join(NamedTuple):
     how: Combiner
-    keeps_nan: bool = False
+    fold: Callable[[Expr, Expr], Expr] | None = None
+    """Stands in for the plain operator, as when a NaN must win."""
 
     def __call__(self, a: Expr, b: Expr) -> Expr:
-        joined = combine(self.how, a, b)
-        if not (self.keeps_nan and a.dtype.is_float):
-            return joined
-        either = any_of([scalar_call("isnan", [side]) for side in (a, b)])
-        return select(either, Const(float("nan"), a.dtype), joined)
+        return self.fold(a, b) if self.fold else combine(self.how, a, b)
 
 
 class Team(NamedTuple):

@@ -9,6 +9,7 @@ from tile_compiler.ir.expr import TRUE, ZERO, Expr, Load, index
 from tile_compiler.ir.statements import Allocate, Block, For, Store
 from tile_compiler.layout.algebra import Layout
 from tile_compiler.ops.copy import Copy
+from tile_compiler.source import Origin
 from tile_compiler.targets import WARP
 
 _ROWS = 8
@@ -65,15 +66,16 @@ def _by_matrices(lowering: Lowering, copy: Copy) -> Block | None:
     body: Block = (move(own),)
     if own.buffer.dtype != dtype:
         stage = lowering.memory.temporary(f"{shared.buffer.name}_regs", size, dtype, origin)
-        steps = (move(stage.whole()), _converted(copy, stage, ZERO, own.buffer, own.starts[0], size))
-        if not loads:
-            steps = (_converted(copy, own.buffer, own.starts[0], stage, ZERO, size), move(stage.whole()))
+        held_in, staged = (own.buffer, own.starts[0]), (stage, ZERO)
+        convert = _converted(origin, staged, held_in, size) if loads else _converted(origin, held_in, staged, size)
+        steps: Block = (move(stage.whole()), convert) if loads else (convert, move(stage.whole()))
         body = Done(origin, (Allocate(origin, stage),)), *steps
     lowering.note(origin, f"{'ldmatrix' if loads else 'stmatrix'}.x{at_once}{'.trans' * flipped}")
     return lowering.statement(Unit(origin, (For(origin, step, index(step.hi + 1), body, "unroll"),)))
 
 
-def _converted(copy: Copy, source: Buffer, first: Expr, target: Buffer, start: Expr, count: int) -> For:
-    lane = counter("v", count)
-    store = Store(copy.origin, target, (start + lane,), cast(Load(source, (first + lane,)), target.dtype))
-    return For(copy.origin, lane, index(count), (store,), "vectorized")
+def _converted(origin: Origin, source: tuple[Buffer, Expr], target: tuple[Buffer, Expr], count: int) -> For:
+    """Each side is some registers and the first of them."""
+    lane, (registers, first) = counter("v", count), target
+    value = cast(Load(source[0], (source[1] + lane,)), registers.dtype)
+    return For(origin, lane, index(count), (Store(origin, registers, (first + lane,), value),), "vectorized")

@@ -48,7 +48,7 @@ def _reduce(lowering: Lowering, op: Reduce) -> Block | None:
     plan = lowering.layouts.reductions.get(op)
     if plan is None:
         return None
-    origin, thread, join, out = op.origin, lowering.thread, Join(op.combiner, op.nan_propagate), op.dst.buffer
+    origin, thread, join, out = op.origin, lowering.thread, Join(op.combiner, op.fold), op.dst.buffer
     partial = _partial_results(lowering, op, plan)
     axes = range(len(op.src.extents))
 
