@@ -149,8 +149,8 @@ def test_a_clear_under_a_sampled_flag_is_no_error():
         if False:
             T.copy(X, Y)
     """,
-    added_to_atomically="""
-        T.atomic_add(Y, X)
+    stored_atomically="""
+        T.atomic_store(Y[I[bx], tx], X[bx, tx], memory_order="relaxed")
     """,
 )
 def test_unwritten_output(text):

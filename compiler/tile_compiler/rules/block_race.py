@@ -50,7 +50,7 @@ from tile_compiler.rules._races import STEPS_PER_KERNEL, Race, Search, report
 SEVERITY = "error"
 FAMILIES = ("cuda", "ascend-a2", "ascend-950")
 """On a CPU, which is among the other targets, blocks run in order."""
-SUPERSEDES = ("grid-coverage",)
+SUPERSEDES = ("grid-coverage", "uninitialized-read")
 
 
 def check(facts: Facts) -> Iterator[Finding]:

@@ -162,6 +162,9 @@ def _report(facts: Facts, output: Buffer, stores: list[Write], slab: Slab) -> Fi
         loop, stride, reach, size = short
         steps = f"`{loop.var.name}` takes {show(loop.extent)} steps of {stride}, which reach {reach} of {size}"
         advice = "Round its extent up with `T.ceildiv`" if short.rounded else f"It needs {-(-size // stride)}"
+        rivals = (each for each in stores[0].site.context.loops if each.kind == loop.kind == "block")
+        if other := next((each for each in rivals if constant(each.extent) == -(-size // stride)), None):
+            advice += f", as `{other.var.name}` has: the two may be swapped" * (not short.rounded)
         fix = round_up(facts, [each.loop for each in shortfalls.values() if each.rounded]) if short.rounded else None
         origin, _ = places.pop(loop.stmt.origin, (loop.stmt.origin, ""))
         message = f"{problem}: {steps}. {advice}."

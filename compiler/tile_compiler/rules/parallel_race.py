@@ -50,7 +50,7 @@ from tile_compiler.syntax.tree import WORD
 from tile_compiler.targets import WARP
 
 SEVERITY = "error"
-SUPERSEDES = ("block-race", "grid-coverage", "layout-conflict", "sub-byte-race")
+SUPERSEDES = ("block-race", "grid-coverage", "layout-conflict", "sub-byte-race", "uninitialized-read")
 
 
 def check(facts: Facts) -> Iterator[Finding]:

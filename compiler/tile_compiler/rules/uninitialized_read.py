@@ -3,6 +3,7 @@
 Registers and shared memory start with whatever they last held, which is often zero in a small test and NaN in
 production. `T.gemm`, `+=` and a reduction with `clear=False` all read their target. Branches on the thread index run
 side by side, so a write in one of them may precede a read in another. `T.alloc_var` starts at zero.
+An output from `out_idx` or `T.empty` does not, so it is reported too if the kernel only ever adds into it.
 A part of a buffer that no write covers is reported only where it is added into, reduced over or stored in a tensor.
 
 Bad:
@@ -76,6 +77,7 @@ _READS_EXAMINED = 8
 
 def check(facts: Facts) -> Iterator[Finding]:
     found = facts.of(survey)
+    yield from _added_to_outputs(facts)
     overlaid = _overlaid(facts) if facts.kernel.target.family.startswith("ascend") else ()
     for storage, sites in found.by_storage.items():
         if storage.scope in _STARTS_DEFINED or storage not in found.allocations or storage in overlaid:
@@ -88,6 +90,23 @@ def check(facts: Facts) -> Iterator[Finding]:
                 if not report.sampled:
                     break
         yield from sorted(reports, key=lambda report: bool(report.sampled))[:1]
+
+
+def _added_to_outputs(facts: Facts) -> Iterator[Finding]:
+    for output in facts.kernel.outputs:
+        sites = facts.of(survey).by_storage.get(output, [])
+        writes = [site for site in sites if may_write(site)]
+        if not writes or inactive_uses(facts, output) or misnamed(facts):
+            continue
+        if all(_always_reads_first(facts, write) for write in writes) and any(adds(facts, site) for site in sites):
+            yield finding(
+                "uninitialized-read",
+                writes[0].origin,
+                f"This adds into the output `{output.name}`, which TileLang allocates without clearing it. "
+                "Pass a zeroed tensor as an ordinary argument instead, or clear it in an earlier launch.",
+                related=[(output.origin, "declared as an output here")],
+                any_size=True,
+            )
 
 
 def _overlaid(facts: Facts) -> set[Buffer]:
@@ -166,9 +185,15 @@ def _examine(facts: Facts, read: Site, writes: list[Site]) -> Finding | None:
         f"{problem}. {_advice(facts, read, buffer)}.",
         related=related,
         because=because,
-        any_size=not before and {"clear", "clear_accum", "init"}.isdisjoint(read.stmt.origin.parts),
+        any_size=not before and not _may_clear_itself(facts, read),
         fix=clear_before(facts, read) if not earlier else None,
     )
+
+
+def _may_clear_itself(facts: Facts, read: Site) -> bool:
+    """Whether it starts afresh is an expression, which other arguments may make true."""
+    parts = read.stmt.origin.parts
+    return any(facts.text(parts[name]) != "False" for name in ("clear", "clear_accum", "init") if name in parts)
 
 
 def _advice(facts: Facts, read: Site, buffer: Buffer) -> str:
