@@ -107,6 +107,7 @@ def test_the_working_folder_cannot_replace_our_modules(scale, tmp_path):
 
 @pytest.mark.oracle
 def test_tilelangs_own_code_and_errors(runner, scale):
+    scale.write_text(scale.read_text().replace("factor=3.0", "factor"))  # nothing gives it, and TileLang needs it
     assert "__global__" in runner.emit(Job(str(scale))).source
     scale.write_text(scale.read_text().replace("T.Parallel(8, width)", "T.Parallel(8, width, colour=1)"))
     assert "colour=1" in scale.read_text().splitlines()[runner.emit(Job(str(scale))).failure.line - 1]

@@ -3,8 +3,9 @@
 import io
 import zipfile
 import zlib
-from collections.abc import Mapping
-from enum import Enum
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from enum import Enum, auto
 from math import prod
 
 import numpy as np
@@ -38,19 +39,37 @@ _WRITTEN_OUT = 16 << 20
 class Style(Enum):
     """In the order to try them: a kernel may overflow on the first, or take its logarithm."""
 
-    NORMAL = "normal"
-    SMALL = "small"
-    POSITIVE = "small positive"
-    PLAIN = "small positive, with integers of 0 or 1"
+    NORMAL = auto()
+    SMALL = auto()
+    POSITIVE = auto()
+    PLAIN = auto()
+    """Positive too, and every integer is 0 or 1."""
+
+
+_FLOATS = {
+    Style.NORMAL: "random, standard normal",
+    Style.SMALL: "random and small",
+    **dict.fromkeys((Style.POSITIVE, Style.PLAIN), "random, small and positive"),
+}
+_ROLES = {
+    "index": "indices up to {}",
+    "slot": "distinct indices up to {}, and -1 once those run out",
+    "length": "lengths up to {}",
+    "starts": "the starts of equal pieces of {}",
+    "boundaries": "the boundaries of equal pieces of {}",
+}
+
+
+def _integer_range(dtype: DType) -> tuple[int, int]:
+    """Narrow integers are usually packed data, in which every bit matters."""
+    return dtype.limits if dtype.bits <= 8 else (0, 127)
 
 
 def _random(generator: np.random.Generator, dtype: DType, count: int, style: Style) -> Array:
     if dtype.kind == "bool":
         return generator.random(count) < 0.75
     if not dtype.is_float:
-        # Narrow integers are usually packed data, in which every bit matters.
-        least, greatest = dtype.limits if dtype.bits <= 8 else (0, 127)
-        return generator.integers(*((0, 1) if style is Style.PLAIN else (least, greatest)), count, endpoint=True)
+        return generator.integers(*((0, 1) if style is Style.PLAIN else _integer_range(dtype)), count, endpoint=True)
     signed = style in (Style.NORMAL, Style.SMALL)
     values = generator.standard_normal(count, np.float32) if signed else generator.random(count, np.float32) + 0.1
     return np.asarray(convert(values if style is Style.NORMAL or dtype.bits < 8 else values / 16, dtype))
@@ -96,6 +115,24 @@ def generate(
             period = pack(_random(generator, lane, min(_PERIOD, size) * 8 // lane.storage_bits, style), lane)
             tensors[tensor] = period if size > _WRITTEN_OUT else repeated(period, size)
     return Arguments(scalars, tensors)
+
+
+def describe_inputs(kernel: Kernel, arguments: Arguments, given: Collection[Buffer], style: Style, seed: int) -> str:
+    """A line for each way in which `generate` got its tensors."""
+    roles, ways = roles_of(kernel, arguments.scalars), defaultdict(list)
+    for tensor in arguments.tensors:
+        if tensor in given:
+            way = "from the file"
+        elif tensor.dtype.is_float:
+            way = f"{_FLOATS[style]} (seed {seed})"
+        elif style is Style.PLAIN or tensor.dtype.kind == "bool":
+            way = "randomly 0 or 1"
+        elif role := roles.get(tensor):
+            way = _ROLES[role.kind].format(min(role.limit, tensor.dtype.limits[1]) * role.step)
+        else:
+            way = "random integers from {} to {}".format(*_integer_range(tensor.dtype))
+        ways[way].append(tensor.name)
+    return "\n".join(f"{', '.join(names)}: {way}" for way, names in ways.items())
 
 
 def read_arrays(kernel: Kernel, path: str, known: Scalars) -> tuple[dict[Buffer, Array], dict[Var, int | float]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from math import prod
 from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
@@ -47,11 +48,12 @@ class Resources(NamedTuple):
 
     def __str__(self) -> str:
         parts = (
-            self.grid and f"{' x '.join(map(str, self.grid))} blocks of {self.threads} threads",
+            self.grid
+            and f"{' x '.join(map(str, self.grid))} block{'s' * (prod(self.grid) != 1)} of {self.threads} threads",
             self.registers is not None and f"{self.registers} registers",
             self.spill_bytes is not None and f"{self.spill_bytes:,} bytes spilled",
             self.shared_bytes is not None and f"{self.shared_bytes:,} shared bytes",
-            self.occupancy is not None and f"occupancy {self.occupancy:.0%} ({self.blocks_per_sm} blocks per SM)",
+            self.occupancy is not None and f"occupancy {self.occupancy:.0%} ({self.blocks_per_sm} at a time per SM)",
         )
         return ", ".join(part for part in parts if part)
 

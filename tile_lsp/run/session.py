@@ -19,6 +19,7 @@ from tile_compiler.interpreter.execution import Outcome, host_values
 from tile_compiler.interpreter.numbers import Array
 from tile_compiler.interpreter.tensors import Scalars, usage_of
 from tile_compiler.ir.buffers import Buffer
+from tile_compiler.ir.kernel import Kernel
 from tile_compiler.lowering import lower
 from tile_lsp import __version__
 from tile_lsp.run import engines
@@ -26,7 +27,7 @@ from tile_lsp.run.checking import PATIENCE, Fetch, Rehearsal, check_result, rehe
 from tile_lsp.run.choosing import choose
 from tile_lsp.run.comparison import REFERENCE_SLACK, compare, describe, tolerance_of, verdict
 from tile_lsp.run.gpu import DeviceError, Gpu
-from tile_lsp.run.inputs import archive_of, portable, read_arrays, tensor_bytes
+from tile_lsp.run.inputs import archive_of, describe_inputs, portable, read_arrays, tensor_bytes
 from tile_lsp.run.job import Job
 from tile_lsp.run.launching import Loaded
 from tile_lsp.run.nvrtc import Binary, Unavailable
@@ -81,7 +82,8 @@ class Session:
 
     def emit(self) -> None:
         """TileLang's own code for the kernel."""
-        self._analyse(self._job.target)
+        if facts := self._analyse(self._job.target).facts:
+            self._settle(facts.kernel)
         self._step("Lowering with TileLang")
         answer = engines.ask(self._host.upstream(True), "lower_kernel", self._call, repeats=1)
         self._update(source=answer.source, compiler="TileLang")
@@ -90,7 +92,7 @@ class Session:
 
     def _device_for(self, compilation: Compilation) -> tuple[Gpu | None, Compilation]:
         job, kernel = self._job, compilation.facts.kernel if compilation.facts else None
-        if job.device == "cpu" or kernel is None:
+        if job.device == "cpu" or kernel is None or (job.engine == "tilelang" and kernel.target.family != "cuda"):
             return None, compilation
         try:
             if kernel.target.family != "cuda":
@@ -105,43 +107,43 @@ class Session:
             return None, compilation
         return gpu, compilation if gpu.can_run(kernel.target) else self._analyse(gpu.target.name)
 
-    def _inputs(self, facts: Facts) -> tuple[Scalars, dict[Buffer, Array]]:
-        job, kernel, known = self._job, facts.kernel, self.report.arguments
-        variables = free_variables(kernel)
-        for tensor in (tensor for tensor in usage_of(kernel).read | usage_of(kernel).stored if tensor.pointer):
-            message = f"`{tensor.name}` is made from an address that the caller gives, and we cannot make one up"
-            raise RunFailed(message, tensor.origin.span.path, tensor.origin.span.line)
+    def _settle(self, kernel: Kernel) -> tuple[Scalars, dict[Buffer, Array]]:
+        """Gives every size and scalar a value. The arrays are those of `--inputs`."""
+        job, variables = self._job, free_variables(kernel)
+        asked = job.arguments.keys() & {variable.name for variable in variables}
+        known = {**{name: {"value": job.arguments[name], "source": "--arg"} for name in asked}, **self.report.arguments}
         if sampled := [name for name, given in known.items() if given["source"] == "sample" and name.isidentifier()]:
             self._note(
                 f"Nothing in the code gives {', '.join(sampled)}, so samples were used, which may not suit the kernel. "
                 "Give yours with `--arg`, a `# <typecheck>` comment or `tile-lint record`."
             )
-        asked = job.arguments.keys() & {variable.name for variable in variables}
-        known = {**{name: {"value": job.arguments[name], "source": "--arg"} for name in asked}, **known}
         stated = {v: number_for(v, known[v.name]["value"]) for v in variables if v.name in known}
         arrays, settled = read_arrays(kernel, job.inputs, stated) if job.inputs else ({}, stated)
         scalars = choose_scalars(kernel, settled)
         check_admitted(scalars)
         chosen = {
-            v.name: {"value": repr(scalars[v]), "source": "inputs" if v in settled else "default"} for v in variables
+            v.name: {"value": repr(scalars[v]), "source": "inputs" if v in settled else "our default"}
+            for v in variables
         }
         self._update(arguments={**chosen, **known})
         # Factory arguments that stayed symbols are plain numbers to TileLang.
         self._call = self._call._replace(
             arguments={**{n: a["value"] for n, a in chosen.items()}, **self._call.arguments}
         )
+        return scalars, arrays
+
+    def _inputs(self, facts: Facts) -> tuple[Scalars, dict[Buffer, Array]]:
+        for tensor in (tensor for tensors in usage_of(facts.kernel) for tensor in tensors if tensor.pointer):
+            message = f"`{tensor.name}` is made from an address that the caller gives, and we cannot make one up"
+            raise RunFailed(message, tensor.origin.span.path, tensor.origin.span.line)
+        scalars, arrays = self._settle(facts.kernel)
         return host_values(facts, scalars), {t: tensor_bytes(t, array, scalars) for t, array in arrays.items()}
 
     def _rehearse(self, facts: Facts, scalars: Scalars, given: Mapping[Buffer, Array], budget: int | None) -> Rehearsal:
         self._step("Running on the interpreter", timed=True)
         patience = min(PATIENCE, self._job.timeout / 4) if self.report.on_gpu else inf
         rehearsal = rehearse(facts, scalars, given, self._job.seed, budget, patience)
-        made = [tensor.name for tensor in rehearsal.arguments.tensors if tensor not in given]
-        sources = (
-            given and f"{', '.join(tensor.name for tensor in given)} from the file",
-            made and f"{', '.join(made)} random ({rehearsal.style.value}, seed {self._job.seed})",
-        )
-        self._update(inputs="; ".join(source for source in sources if source))
+        self._update(inputs=describe_inputs(facts.kernel, rehearsal.arguments, given, rehearsal.style, self._job.seed))
         if isinstance(rehearsal.outcome, Outcome):
             self._update(printed=tuple(rehearsal.outcome.printed))
             if guarded := rehearsal.outcome.guarded:
@@ -218,17 +220,20 @@ class Session:
         self._step("Timing on the GPU", timed=True)
         self._rates(facts, rehearsal, gpu, loaded.time(usage_of(facts.kernel)))
 
-    def _with_tilelang(self, facts: Facts, gpu: Gpu) -> None:
+    def _with_tilelang(self, facts: Facts, gpu: Gpu | None) -> None:
+        """Without a GPU it is a kernel for an NPU, which only TileLang's side can see."""
         upstream = self._host.upstream(True)
-        rehearsal = self._rehearse(facts, *self._inputs(facts), THOROUGH)
-        exchange = engines.Exchange(facts.kernel, rehearsal.arguments, self._folder())
+        scalars, given = self._inputs(facts)
         self._step("Compiling with TileLang")
-        call = self._call._replace(target=self._call.target if facts.kernel.target_declared else gpu.architecture)
+        call = self._call._replace(target=gpu.architecture) if gpu and not facts.kernel.target_declared else self._call
         answer = engines.ask(upstream, "prepare_kernel", call)
         resources = tuple(Resources("", size) for size in answer.shared_bytes)
         self._update(compiler=f"TileLang {answer.details['version']} for {call.target}", resources=resources)
+        self._update(device=answer.details["device"])
         if answer.status == "warning":
             self._note(f"TileLang: {answer.message}")
+        rehearsal = self._rehearse(facts, scalars, given, QUICK)
+        exchange = engines.Exchange(facts.kernel, rehearsal.arguments, self._folder())
         self._step("Running on the GPU", timed=True)
         try:
             answer = engines.ask(upstream, "run_kernel", call, params=exchange.params)
@@ -262,12 +267,12 @@ class Session:
             check: Check = verdict(against, differences, tolerance, rehearsal.scope if offsets else "")
             self._update(checks=(*self.report.checks, check))
 
-    def _rates(self, facts: Facts, rehearsal: Rehearsal, gpu: Gpu, times: list[float]) -> None:
+    def _rates(self, facts: Facts, rehearsal: Rehearsal, gpu: Gpu | None, times: list[float]) -> None:
         low, median, high = np.quantile(times, (0.25, 0.5, 0.75)).tolist()
-        self._update(time_ms=median, spread_ms=(low, high), launches_timed=len(times), peak_gbps=gpu.peak_gbps)
+        self._update(time_ms=median, spread_ms=(low, high), launches_timed=len(times), peak_gbps=gpu and gpu.peak_gbps)
         self._update(gbps=bytes_moved(facts.kernel, rehearsal.arguments) / median / 1e6)
         if work := tensor_operations(facts, rehearsal.arguments):
-            self._update(tflops=work[0] / median / 1e9, peak_tflops=gpu.peak_tflops(work[1]))
+            self._update(tflops=work[0] / median / 1e9, peak_tflops=gpu and gpu.peak_tflops(work[1]))
 
     def run(self) -> None:
         job = self._job
@@ -286,11 +291,12 @@ class Session:
             raise InputError(crash_report(self.report.path, compilation.crash))
         if compilation.facts is None:
             raise RunFailed(f"the kernel's signature is not known: {lower(compilation).reason}")
+        if job.engine == "tilelang":
+            self._update(on_gpu=True)
+            return self._with_tilelang(compilation.facts, gpu)
         if gpu is None:
             return self._on_interpreter(compilation, compilation.facts)
         self._update(device=gpu.name, on_gpu=True)
-        if job.engine == "tilelang":
-            return self._with_tilelang(compilation.facts, gpu)
         return self._with_our_code(compilation, compilation.facts, gpu)
 
     def failed(self, error: RunFailed | Refusal | MemoryError) -> None:

@@ -11,16 +11,21 @@ from typing import Any, NamedTuple
 from unittest import mock
 
 import tilelang
+import tilelang.language
 from tilelang import tvm
 
 from tile_lsp.upstream.guest.loading import evaluate_arguments, load, new_module
+
+_FORK_TARGET = "ascend-a2"
+"""Served by tilelang-ascend, a fork that is also imported as `tilelang`."""
+_KEPT_OPTIONS = ("pass_configs", "compile_flags", "platform")
 
 
 class Built(NamedTuple):
     function: Any
     """The PrimFunc."""
-    pass_configs: dict[str, Any]
-    compile_flags: Any = None
+    options: dict[str, Any]
+    """What the user passes to `tilelang.compile` that bears on the code."""
 
 
 class _Compiling(BaseException):
@@ -28,6 +33,10 @@ class _Compiling(BaseException):
 
 
 def make_target(name: str) -> Any:
+    if name == _FORK_TARGET:
+        if not hasattr(tilelang.language, "alloc_ub"):
+            raise LookupError("kernels for ascend-a2 need tilelang-ascend, and this is TileLang itself")
+        return "auto"
     if name.startswith("ascend"):
         from tilelang.backend.target import determine_target
 
@@ -35,10 +44,15 @@ def make_target(name: str) -> Any:
     return tvm.target.Target({"kind": "cuda", "arch": name})
 
 
+def _current_target(name: str) -> contextlib.AbstractContextManager[Any]:
+    target = make_target(name)
+    return contextlib.nullcontext(target) if isinstance(target, str) else target
+
+
 @contextlib.contextmanager
 def _instead_of_compiling(action: Callable[[Built], Any]) -> Iterator[None]:
-    def replacement(func: Any, *_: Any, pass_configs: Any = None, compile_flags: Any = None, **__: Any) -> Any:
-        return action(Built(func, dict(pass_configs or {}), compile_flags))
+    def replacement(func: Any, *_: Any, **options: Any) -> Any:
+        return action(Built(func, {name: options[name] for name in _KEPT_OPTIONS if options.get(name)}))
 
     jit: Any = sys.modules["tilelang.jit"]  # the attribute of that name is the decorator
     with mock.patch.object(jit, "compile", replacement), mock.patch.object(tilelang, "compile", replacement):
@@ -95,7 +109,7 @@ def _build(function: Any, values: Mapping[str, Any], inner: str | None) -> Built
 def build(request: Mapping[str, Any]) -> tuple[Built, float]:
     """The requested kernel, and the CPU seconds that its own function took to make it."""
     arguments = request["arguments"]
-    with make_target(request["target"]):
+    with _current_target(request["target"]):
         namespace = load(request, [request["function"], *arguments.values()])
         if request["function"] not in namespace:
             raise LookupError(f"the file defines no `{request['function']}` at its top level")
@@ -106,17 +120,21 @@ def build(request: Mapping[str, Any]) -> tuple[Built, float]:
 
 
 def lower(built: Built, target_name: str) -> dict[str, Any]:
-    from tilelang.transform.pass_config import normalize_pass_configs
-
-    configs = {**dict((built.function.attrs or {}).get("tilelang_pass_configs", {})), **built.pass_configs}
+    declared = dict((built.function.attrs or {}).get("tilelang_pass_configs", {}))
+    normalize = getattr(
+        sys.modules["tilelang.transform.pass_config"], "normalize_pass_configs", dict
+    )  # not in the fork
+    configs = normalize({**declared, **built.options.get("pass_configs", {})})
+    platform = {name: value for name, value in built.options.items() if name == "platform"}
     start = time.process_time()
-    with make_target(target_name) as target, tvm.transform.PassContext(3, config=normalize_pass_configs(configs)):
-        artifact = tilelang.lower(built.function, target=target)
-    return {"lower_seconds": time.process_time() - start, **describe(artifact)}
+    with _current_target(target_name) as target, tvm.transform.PassContext(3, config=configs):
+        artifact = tilelang.lower(built.function, target=target, **platform)
+    return {"lower_seconds": time.process_time() - start, **describe(artifact, target_name)}
 
 
-def describe(artifact: Any) -> dict[str, Any]:
-    sizes = [entry.attrs.get("dyn_shared_memory_buf", 0) for entry in artifact.device_mod.functions.values()]
+def describe(artifact: Any, target_name: str) -> dict[str, Any]:
+    entries = () if target_name == _FORK_TARGET else artifact.device_mod.functions.values()
+    sizes = (entry.attrs.get("dyn_shared_memory_buf", 0) for entry in entries)
     known = [getattr(size, "value", size) for size in sizes]
     return {"source": artifact.kernel_source, "shared_bytes": [n if isinstance(n, int) else None for n in known]}
 
@@ -140,11 +158,11 @@ def lower_file(request: Mapping[str, Any]) -> dict[str, Any]:
     sys.argv = [request["path"]]
     with _instead_of_compiling(lambda built: lowered.append(lower(built, request["target"]))):
         code = compile(request["text"], request["path"], "exec", dont_inherit=True)
-        with make_target(request["target"]):
+        with _current_target(request["target"]):
             exec(code, namespace)
     if not lowered:
         jits = (value for value in list(namespace.values()) if isinstance(value, sys.modules["tilelang.jit"].JITImpl))
-        with make_target(request["target"]):
+        with _current_target(request["target"]):
             lowered = [lower(_build(jit, {}, None), request["target"]) for jit in jits]
     if not lowered:
         raise LookupError("the file compiled no kernel")

@@ -1,8 +1,9 @@
-"""Compiles a kernel with TileLang and runs it on the GPU, on tensors that are exchanged as files of raw bytes."""
+"""Compiles a kernel with TileLang and runs it on its device, on tensors that are exchanged as files of bytes."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,11 @@ from tile_lsp.timing import FLUSH_BYTES, time_launches
 from tile_lsp.upstream.guest.building import build, describe, make_target
 
 
-def _raw(param: Mapping[str, Any]) -> Any:
+def _raw(param: Mapping[str, Any], device: str) -> Any:
     if param["input"]:
-        period = torch.from_numpy(np.fromfile(param["input"], np.uint8)).cuda()
+        period = torch.from_numpy(np.fromfile(param["input"], np.uint8)).to(device)
         return period.repeat(-(-param["bytes"] // max(1, len(period))))[: param["bytes"]]
-    return torch.zeros(param["bytes"], dtype=torch.uint8, device="cuda")
+    return torch.zeros(param["bytes"], dtype=torch.uint8, device=device)
 
 
 def _typed(raw: Any, param: Mapping[str, Any]) -> Any:
@@ -26,14 +27,18 @@ def _typed(raw: Any, param: Mapping[str, Any]) -> Any:
     if param["storage_bits"] == 4:  # torch holds these in pairs
         shape[-1] = -(-shape[-1] // 2)
         strides[:-1] = [stride // 2 for stride in strides[:-1]]
-    held = torch.float32 if param["dtype"] == "tfloat32" else T.dtype(param["dtype"]).as_torch()
-    return raw.view(held).as_strided(shape, strides)
+    name = "float32" if param["dtype"] == "tfloat32" else param["dtype"]
+    same_name = hasattr(torch, name) and param["storage_bits"] >= 8
+    return raw.view(getattr(torch, name) if same_name else T.dtype(name).as_torch()).as_strided(shape, strides)
 
 
-def _mark() -> Any:
-    event = torch.cuda.Event(enable_timing=True)
-    event.record()
-    return event
+def _device_for(target: str) -> str:
+    device = "npu" if target.startswith("ascend") else "cuda"
+    if device == "npu":
+        import_module("torch_npu")  # which adds `torch.npu`
+    if not getattr(torch, device).is_available():
+        raise LookupError(f"torch {torch.__version__} finds no {device.upper()} device")
+    return device
 
 
 def _elapsed(start: Any, end: Any) -> float:
@@ -47,38 +52,44 @@ def compile_kernel(request: Mapping[str, Any]) -> Any:
     return tilelang.compile(
         built.function.without_attr("tilelang_out_idx"),
         target=make_target(request["target"]),
-        pass_configs=built.pass_configs,
-        compile_flags=built.compile_flags,
+        **built.options,
     )
 
 
 class Bound:
     """A compiled kernel, with its arguments on the device."""
 
-    def __init__(self, kernel: Any, params: list[Mapping[str, Any]]) -> None:
+    def __init__(self, kernel: Any, params: list[Mapping[str, Any]], device: str = "cuda") -> None:
+        self._device = device
+        self._runtime = getattr(torch, device)
         self._kernel = kernel
-        self._tensors = [(param, _raw(param)) for param in params if "value" not in param]
+        self._tensors = [(param, _raw(param, device)) for param in params if "value" not in param]
         typed = (_typed(raw, param) for param, raw in self._tensors)
         self._values = [param["value"] if "value" in param else next(typed) for param in params]
         self._originals = [(raw, raw.clone()) for param, raw in self._tensors if param["restore"]]
 
     def run(self) -> None:
         self._kernel(*self._values)
-        torch.cuda.synchronize()
+        self._runtime.synchronize()
 
     def results(self) -> dict[str, Any]:
         """The bytes of each stored tensor, by the file that they belong in."""
         return {param["output"]: raw.cpu().numpy() for param, raw in self._tensors if param["output"]}
 
     def time(self) -> list[float]:
-        flush = torch.empty(FLUSH_BYTES // 4, dtype=torch.int32, device="cuda")
+        flush = torch.empty(FLUSH_BYTES // 4, dtype=torch.int32, device=self._device)
 
         def prepare() -> None:
             for raw, original in self._originals:
                 raw.copy_(original)
             flush.zero_()
 
-        return time_launches(prepare, lambda: self._kernel(*self._values), _mark, _elapsed)
+        def mark() -> Any:
+            event = self._runtime.Event(enable_timing=True)
+            event.record()
+            return event
+
+        return time_launches(prepare, lambda: self._kernel(*self._values), mark, _elapsed)
 
 
 _compiled: list[Any] = []
@@ -86,17 +97,20 @@ _compiled: list[Any] = []
 
 def prepare_kernel(request: Mapping[str, Any]) -> dict[str, Any]:
     """Compiles the kernel for the next `run_kernel`. They are two requests, as only the second has a time limit."""
+    device = getattr(torch, _device_for(request["target"])).get_device_name()
     kernel = compile_kernel(request)
     _compiled[:] = [kernel]
-    return {**(describe(kernel.artifact) if kernel.artifact else {}), "details": {"version": tilelang.__version__}}
+    code = describe(kernel.artifact, request["target"]) if kernel.artifact else {}
+    return {**code, "details": {"version": tilelang.__version__, "device": device}}
 
 
 def run_kernel(request: Mapping[str, Any]) -> dict[str, Any]:
-    bound = Bound(_compiled.pop(), request["params"])
+    device = _device_for(request["target"])
+    bound = Bound(_compiled.pop(), request["params"], device)
     bound.run()
     for path, data in bound.results().items():
         data.tofile(path)
     times = bound.time()
     del bound
-    torch.cuda.empty_cache()
+    getattr(torch, device).empty_cache()
     return {"details": {"times": times}}
