@@ -32,7 +32,7 @@ from tile_compiler.targets import TARGETS
 from tile_lsp.process import Child, ChildLost, Message, Parent
 from tile_lsp.run.checking import PATIENCE, Rehearsal, check_result, doubt_about, rehearse
 from tile_lsp.run.comparison import Difference, compare, tolerance_of, verdict
-from tile_lsp.run.engines import Exchange, start_compiling
+from tile_lsp.run.engines import Exchange, lower_for, start_compiling
 from tile_lsp.run.gpu import DeviceError, Gpu
 from tile_lsp.run.launching import Loaded
 from tile_lsp.run.report import Check, RunFailed
@@ -130,10 +130,14 @@ def prepared_from(
         kernel, {v: int(known[v.name]) for v in free_variables(kernel) if known.get(v.name, "").isdigit()}
     )
     arguments = {**{variable.name: repr(value) for variable, value in scalars.items()}, **call.arguments}
+    scalars = host_values(compilation.facts, scalars)
+    lowered, _ = lower_for(compilation, scalars)
+    if not lowered.generated:
+        raise RunFailed(f"not lowered: {lowered.reason}")
     return Prepared(
         compilation.facts,
         lowered.generated,
-        host_values(compilation.facts, scalars),
+        scalars,
         call._replace(arguments=arguments),
         line,
     )

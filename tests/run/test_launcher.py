@@ -12,11 +12,13 @@ import time
 import numpy as np
 import pytest
 
+from tests.editor.conftest import CACHE
 from tests.support import ROOT, tile_lint
 from tile_lsp.run.client import Runner
 from tile_lsp.run.job import Job
 
-SSHD = shutil.which("sshd", path=f"{os.environ.get('PATH', '')}:/usr/sbin")
+SEARCHED = f"{os.environ.get('PATH', '')}:/usr/sbin:{CACHE}/sshd/bin"
+SSH, SSHD, KEYGEN = (shutil.which(name, path=SEARCHED) for name in ("ssh", "sshd", "ssh-keygen"))
 
 
 def eventually(condition):
@@ -28,11 +30,11 @@ def eventually(condition):
 
 @pytest.fixture(scope="module")
 def ssh(tmp_path_factory):
-    if not SSHD or not shutil.which("ssh"):
-        pytest.skip("OpenSSH's client and server are not both installed")
+    if not (SSH and SSHD and KEYGEN):
+        pytest.skip("OpenSSH is not installed: run scripts/install-sshd")
     folder = tmp_path_factory.mktemp("sshd")
     for key in ("host", "user"):
-        subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / key], check=True)
+        subprocess.run([KEYGEN, "-q", "-t", "ed25519", "-N", "", "-f", folder / key], check=True)
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
@@ -50,7 +52,7 @@ def ssh(tmp_path_factory):
         assert server.poll() is None, (folder / "log").read_text()
         options = (f"UserKnownHostsFile={folder}/known", "BatchMode=yes", "IdentitiesOnly=yes", "IdentityAgent=none")
         identity = ("-i", str(folder / "user"), "-p", str(port), f"{getpass.getuser()}@127.0.0.1")
-        yield ["ssh", "-F", "none", *(f"-o{option}" for option in options), *identity]
+        yield [SSH, "-F", "none", *(f"-o{option}" for option in options), *identity]
     finally:
         server.terminate()
         server.wait()

@@ -5,12 +5,27 @@ import sys
 import numpy as np
 import pytest
 
-from tests.support import ROOT, tile_lint
+from tests.support import ROOT, source, tile_lint
 from tile_lsp.run.client import Runner
 from tile_lsp.run.job import Job
 from tile_lsp.workspace.files import InputError
 
 NO_GPU = {**os.environ, "CUDA_VISIBLE_DEVICES": ""}
+
+DYNAMIC_DEPTH = source("""
+    K = T.dynamic("K")
+
+    @T.prim_func
+    def gram(A: T.Tensor((64, K), T.float16), C: T.Tensor((64, 64), T.float32)):
+        with T.Kernel(1, threads=128):
+            a = T.alloc_shared((64, 64), T.float16)
+            c = T.alloc_fragment((64, 64), T.float32)
+            T.clear(c)
+            for k in T.Pipelined(T.ceildiv(K, 64), num_stages=2):
+                T.copy(A[0, k * 64], a)
+                T.gemm(a, a, c, transpose_B=True)
+            T.copy(c, C)
+""")
 
 
 @pytest.fixture(scope="module")
@@ -59,6 +74,13 @@ def test_a_reference_function_is_compared(runner, scale):
     assert not wrong.ok and "instead of" in wrong.checks[0].detail
     broken = runner.run(on_cpu(scale, reference="broken"))
     assert "np.ones(3)" in scale.read_text().splitlines()[broken.failure.line - 1]
+
+
+def test_sizes_that_tma_cannot_take_get_other_code(runner, tmp_path):
+    (path := tmp_path / "dynamic.py").write_text(DYNAMIC_DEPTH)
+    for depth, noted in (("48", False), ("45", True)):
+        report = runner.run(on_cpu(path, arguments={"K": depth}))
+        assert report.ok and any("TMA was not used" in note for note in report.notes) == noted
 
 
 def test_only_a_reference_executes_the_file(runner, scale, tmp_path):

@@ -61,15 +61,23 @@ def execute(arguments: argparse.Namespace) -> int:
     job = job_from(arguments)._replace(**{name: getattr(arguments, name) for name in own})
     reports: list[Report] = []
 
-    def show(report: Report) -> None:
+    def progress(step: str) -> None:
+        if sys.stderr.isatty():
+            print(f"\r\x1b[K{printable(step)}{'...' * bool(step)}", end="", file=sys.stderr, flush=True)
+
+    def show(job: Job) -> None:
+        try:
+            report = runner.run(job, progress)
+        finally:
+            progress("")
         if arguments.output_format == "full":
             print("\n" * bool(reports) + printable(report.text()), flush=True)
         reports.append(report)
 
     with Runner(launcher, arguments.python) as runner:
-        show(runner.run(job))
+        show(job)
         for line in reports[0].later_kernels:
-            show(runner.run(job._replace(line=line)))
+            show(job._replace(line=line))
     if arguments.output_format == "json":
         json.dump([report.to_json() for report in reports], sys.stdout, indent=2)
         print()

@@ -5,23 +5,50 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from tile_compiler.generated import Generated
+from tile_compiler.driver import Compilation
+from tile_compiler.facts import Facts
+from tile_compiler.generated import Generated, TensorMap
 from tile_compiler.interpreter.numbers import Array
 from tile_compiler.interpreter.tensors import Arguments, Scalars, bytes_of, sizes_of, usage_of
 from tile_compiler.ir.buffers import Buffer
 from tile_compiler.ir.expr import Var
 from tile_compiler.ir.kernel import Kernel
+from tile_compiler.lowering import Lowered, lower
 from tile_lsp.process import ChildLost
 from tile_lsp.run.inputs import portable, tensor_bytes
 from tile_lsp.run.nvrtc import Binary, compile_cuda
 from tile_lsp.run.report import Resources, RunFailed
 from tile_lsp.upstream.client import Answer, KernelCall, Upstream
 from tile_lsp.workspace.files import InputError
+
+
+def _unfit_for_tma(generated: Generated | None, scalars: Scalars) -> str | None:
+    for entry in generated.entries if generated else ():
+        for described in (param for param in entry.params if isinstance(param, TensorMap)):
+            tensor = described.buffer
+            if min(sizes_of(described.shape, scalars)) < 1:
+                return f"`{tensor.name}` is empty"
+            if any(tensor.dtype.bytes_for(stride) % 16 for stride in sizes_of(described.strides[:-1], scalars)):
+                return f"the rows of `{tensor.name}` are not multiples of 16 bytes"
+    return None
+
+
+def lower_for(compilation: Compilation, scalars: Scalars) -> tuple[Lowered, str | None]:
+    """Code that suits these sizes, and a note if that is not the usual code. TMA takes only some tensors."""
+    lowered, facts = lower(compilation), compilation.facts
+    if not facts or not (problem := _unfit_for_tma(lowered.generated, scalars)):
+        return lowered, None
+    kernel = replace(facts.kernel, pass_configs={**facts.kernel.pass_configs, "tl.disable_tma_lower": True})
+    lowered = lower(compilation._replace(facts=Facts(kernel, lambda path: "".join(facts.lines(path)))))
+    if _unfit_for_tma(lowered.generated, scalars):
+        return Lowered("checked", f"with these sizes {problem}, which TMA cannot copy"), None
+    return lowered, f"With these sizes {problem}, so TMA was not used. Where TileLang uses it, its launch fails."
 
 
 def start_compiling(generated: Generated, architecture: str) -> Future[Binary]:

@@ -86,8 +86,6 @@ class Loaded:
         driver, scalars, buffer = self._gpu.driver, self._arguments.scalars, described.buffer
         bits = buffer.dtype.storage_bits
         shape, strides = sizes_of(described.shape, scalars), sizes_of(described.strides, scalars)
-        if min(shape) < 1:
-            raise RunFailed(f"`{buffer.name}` is empty with these arguments, and TMA cannot describe an empty tensor")
         swizzle = f"{described.swizzle}B" if described.swizzle else "NONE"
         encoded = self._gpu.call(
             "cuTensorMapEncodeTiled",

@@ -151,9 +151,13 @@ class Session:
                 self._note(f"Accesses reach outside {', '.join(places)}; there loads give 0 and stores are dropped.")
         return rehearsal
 
-    def _compile(self, compilation: Compilation, architecture: str) -> tuple[Generated, Callable[[], Binary]] | str:
+    def _compile(
+        self, compilation: Compilation, scalars: Scalars, architecture: str
+    ) -> tuple[Generated, Callable[[], Binary]] | str:
         """The code and a way to wait for its binary, or why there is none."""
-        lowered = lower(compilation)
+        lowered, note = engines.lower_for(compilation, scalars)
+        if note:
+            self._note(note)
         if lowered.crash and self.report.on_gpu:
             raise InputError(crash_report(self.report.path, lowered.crash))
         if lowered.generated is None:
@@ -164,7 +168,7 @@ class Session:
         job, kernel = self._job, facts.kernel
         self._update(device="the CPU interpreter")
         scalars, given = self._inputs(facts)
-        compiling = self._compile(compilation, kernel.target.name) if kernel.target.family == "cuda" else None
+        compiling = self._compile(compilation, scalars, kernel.target.name) if kernel.target.family == "cuda" else None
         everything = job.save or (job.reference and len(kernel.launches) > 1)
         rehearsal = self._rehearse(facts, scalars, given, None if everything else THOROUGH)
         outcome = rehearsal.outcome
@@ -197,7 +201,7 @@ class Session:
 
     def _with_our_code(self, compilation: Compilation, facts: Facts, gpu: Gpu) -> None:
         scalars, given = self._inputs(facts)
-        compiling = self._compile(compilation, gpu.architecture)
+        compiling = self._compile(compilation, scalars, gpu.architecture)
         if isinstance(compiling, str):
             raise RunFailed(f"{compiling}; {_TRY_TILELANG}, and `--device cpu` on the interpreter")
         generated, wait_for_binary = compiling
