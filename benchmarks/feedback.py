@@ -81,7 +81,8 @@ def results_of(group: str, timed: list[Timed], importing: float) -> Iterator[Res
     yield Result(f"The same, the worst of them ({worst.subject.name})", min(edits), worst.edit, worst.tilelang, least=3)
     ours, theirs = mean(each.cold for each in timed), mean(importing + each.tilelang for each in timed)
     yield Result(f"Cold check, {name}", theirs / ours, ours, theirs, least=8)
-    if founding := [each for each in timed if each.subject.name in FOUNDING]:
+    if group == "ladder":
+        founding = [each for each in timed if each.subject.name in FOUNDING]
         ours = mean(source_to_cuda_seconds(each.subject) for each in founding)
         theirs = mean(each.tilelang for each in founding)
         yield Result(f"Source to CUDA, {len(founding)} of them", theirs / ours, ours, theirs, least=5)

@@ -73,3 +73,11 @@ def test_quick_passes_agree_with_a_fresh_session_over_random_edits(tmp_path):
             expected = fresh.check(editing.path, None, False)
             assert (checked.problems, checked.kernels) == (expected.problems, expected.kernels), text
     assert carried > 20
+
+
+def test_a_branch_that_only_other_arguments_take_says_which(tmp_path):
+    text = GEMM.replace("T.clear(total)", "T.clear(total)\n            if M > 256:\n                T.fill(total, 77)")
+    text = text.replace("@tilelang", "# <typecheck> M=256\n# <typecheck> M=512\n@tilelang")
+    editing = Editing(tmp_path / "kernel.py", text)
+    shown = hover(editing.session, editing.path, None, place(text, "T.fill")[0] + 1, 1)
+    assert shown.startswith("With `M=512`:") and "77" in shown

@@ -11,7 +11,7 @@ from tile_compiler.ir.statements import Allocate, Launch, Stmt
 from tile_compiler.ir.traverse import statements, with_parents
 from tile_compiler.lowering import lower
 from tile_compiler.source import Span
-from tile_lsp.server.markdown import prose, sections
+from tile_lsp.server.markdown import code, prose, sections
 from tile_lsp.server.worker.analysed import AnalysedFile, PlacedKernel, covers, indentation, is_code, places_of
 from tile_lsp.server.worker.buffer_hover import buffer_hover
 from tile_lsp.server.worker.code_hover import code_hover
@@ -60,6 +60,7 @@ def hover(session: Session, path: str, target: str | None, line: int, column: in
         buffer = buffer or allocated[0]
     is_launch = any(isinstance(stmt, Launch) for stmt in hit.own)
     return sections(
+        _other_arguments(hit),
         about_argument,
         buffer_hover(hit.compilation, hit.facts, buffer) if buffer else None,
         kernel_hover(hit.kernel) if is_launch else None,
@@ -85,6 +86,13 @@ def _hits(kernels: list[PlacedKernel], path: str, first: int, last: int) -> Iter
                 # Of a macro that is called several times, the first call is shown.
                 shown = next(iter(found.values()))
                 yield _Hit(kernel, compilation, facts, [stmt for stmt, _ in shown], shown[0][1])
+
+
+def _other_arguments(hit: _Hit) -> str | None:
+    """Says so if the line has code only for other arguments than the previewed ones."""
+    own, usual = (each.specialisation.arguments for each in (hit.compilation, hit.kernel.previewed))
+    values = {name: given.value for name, given in own.items() if name not in usual or usual[name].value != given.value}
+    return f"With {code(', '.join(f'{name}={value}' for name, value in values.items()))}:" if values else None
 
 
 def _operand(hit: _Hit, path: str, line: int, column: int, name: str | None) -> Buffer | None:
