@@ -40,7 +40,7 @@ def _pipelines(block: Block) -> list[For]:
     return [stmt for stmt in statements(block) if isinstance(stmt, For) and stmt.stages > 0]
 
 
-def _steps(loop: For) -> list[Stmt]:
+def scheduled_steps(loop: For) -> list[Stmt]:
     """The statements that TileLang schedules: those of the body, or of one `if` that is all the body."""
     body = [stmt for stmt in loop.body if not isinstance(stmt, Let | Allocate)]
     if len(body) == 1 and isinstance(body[0], If) and not body[0].otherwise:
@@ -114,7 +114,7 @@ def producers(facts: Facts) -> dict[Launch, Producers]:
         loops = _pipelines(launch.body)
         if not loops or _is_by_hand(facts, launch) or loops[0].extent.hi <= 1:
             continue
-        steps = _steps(loops[0])
+        steps = scheduled_steps(loops[0])
         by_tma = any(isinstance(step, Im2Col) or (_is_load(step) and fits_tma(step)) for step in steps)
         if by_tma and not any(isinstance(parent, While) for parent in facts.of(survey).contexts[loops[0]].parents):
             by_hand = any(_loads_by_hand(facts, step) for step in steps)
@@ -139,7 +139,7 @@ def staged_buffers(facts: Facts) -> dict[Buffer, Staged]:
 def _loaded_then_read(facts: Facts, loop: For) -> Iterator[Buffer]:
     found = facts.of(survey)
     start, end = found.positions[loop], found.ends[loop]
-    for step in _steps(loop):
+    for step in scheduled_steps(loop):
         if not _is_load(step) or (isinstance(step, Copy) and step.kind != "copy"):
             continue
         storage = step.operands()[1].region.buffer.storage

@@ -1,7 +1,7 @@
 """What goes wrong when TileLang runs a pipelined loop's copies ahead of the rest."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from tile_compiler.analysis.collisions import may_overlap, must_overlap
 from tile_compiler.analysis.proofs import evidence
@@ -13,6 +13,7 @@ from tile_compiler.ir.buffers import Scope
 from tile_compiler.ir.expr import Cast, Load, constant
 from tile_compiler.ir.statements import For, Let, Op, Opaque, Parallel, Stmt, Store
 from tile_compiler.ir.traverse import statements
+from tile_compiler.layout.producers import fits_tma, scheduled_steps
 from tile_compiler.ops.copy import Copy
 from tile_compiler.ops.fill import Fill
 from tile_compiler.ops.gemm import Gemm
@@ -25,10 +26,10 @@ _MAX_STEPS = 100
 class Body:
     """A loop's statements, each with all that is inside it: TileLang schedules them as wholes."""
 
-    def __init__(self, facts: Facts, loop: For) -> None:
+    def __init__(self, facts: Facts, loop: For, steps: Sequence[Stmt]) -> None:
         found = facts.of(survey)
         self.facts, self.loop = facts, loop
-        self.steps = [list(statements((stmt,))) for stmt in loop.body]
+        self.steps = [list(statements((stmt,))) for stmt in steps]
         self.sites = [[site for stmt in step for site in found.by_statement[stmt]] for step in self.steps]
         first, last = found.positions[loop], found.ends[loop]
         self._inner = {var for var, each in found.loops.items() if first < found.positions[each.stmt] <= last}
@@ -61,13 +62,13 @@ def staging_hazards(facts: Facts, loop: For) -> Iterator[Finding]:
     if len(loop.body) > _MAX_STEPS:
         return
     if loop.options.get("order"):
-        yield from _schedule_hazards(Body(facts, loop))
+        yield from _schedule_hazards(Body(facts, loop, loop.body))
         return
     if loop.stages < 1 or loop.extent.hi < 2:
         return
-    body = Body(facts, loop)
+    body = Body(facts, loop, scheduled_steps(loop))
     reported = set()
-    for step in range(len(loop.body)):
+    for step in range(len(body.steps)):
         for load in body.loads(step):
             if load.buffer.storage in reported:
                 continue
@@ -85,12 +86,21 @@ def _report(body: Body, site: Site, message: str, other: Site, note: str) -> Fin
     return found
 
 
-def _specialises_warps(facts: Facts) -> bool:
-    """TileLang may give the copies to a producer warp, which hands the buffer over to be changed in place."""
-    options = facts.kernel.pass_configs
-    return facts.kernel.target.sm >= 90 and not (
-        options.get("tl.disable_warp_specialized") or options.get("tl.disable_tma_lower")
-    )
+def _specialises_warps(body: Body) -> bool:
+    """TileLang may give the copies to a producer warp, which hands the buffer over to be changed in place.
+
+    It does so for one loop of a launch: the first that has a load for the TMA unit.
+    """
+    kernel, found = body.facts.kernel, body.facts.of(survey)
+    if kernel.target.sm < 90 or kernel.pass_configs.get("tl.disable_warp_specialized"):
+        return False
+    launch = found.contexts[body.loop].launch
+    for site in found.sites:
+        loops = [parent for parent in site.context.parents if isinstance(parent, For) and parent.stages]
+        loads = site.mode == "write" and site.buffer.scope is Scope.SHARED and site.context.launch is launch
+        if loops and loads and (fits_tma(site.stmt) or isinstance(site.stmt, Im2Col)):
+            return body.loop in loops
+    return False
 
 
 def _same_source(facts: Facts, a: Site, b: Site) -> bool:
@@ -104,7 +114,7 @@ def _written_again(body: Body, step: int, load: Site) -> Finding | None:
         for write in body.touching(load, slice(later, later + 1), "write"):
             reloads = write in body.loads(later) and write.context.guards == load.context.guards
             # A producer warp makes both copies, which does no harm if they bring the same data.
-            if reloads and not (_specialises_warps(body.facts) and _same_source(body.facts, load, write)):
+            if reloads and not (_specialises_warps(body) and _same_source(body.facts, load, write)):
                 message = f"`{name}` is loaded twice in each iteration of a pipelined loop, where both copies run ahead"
                 return _report(
                     body,
@@ -113,8 +123,8 @@ def _written_again(body: Body, step: int, load: Site) -> Finding | None:
                     load,
                     "first loaded here",
                 )
-            if not _specialises_warps(body.facts):
-                message = f"`{name}` is written after its pipelined load, which TileLang cannot schedule on this target"
+            if not _specialises_warps(body):
+                message = f"`{name}` is written after its pipelined load, which TileLang cannot schedule here"
                 return _report(body, write, f"{message}. Write the result to a second buffer.", load, "loaded here")
     return None
 

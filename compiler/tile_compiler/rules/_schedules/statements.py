@@ -136,14 +136,14 @@ class Matching:
 
     def _unprotected(self, role: str, holders: list[Pipeline], held: dict[str, Sync], passed: set[str]) -> str | None:
         if not holders:
-            return "outside the scope of any pipeline that holds it. Add a pipeline for this scope."
+            return "outside the scope of any pipeline that holds it. Add a pipeline for this scope"
         for pipeline in (pipeline for pipeline in holders if pipeline.name not in held):
             produces = any(each == role and sync.produces for _, each, sync in self.plan.syncs[pipeline.name])
             if pipeline is holders[0] or produces or (pipeline.depth > 1 and pipeline.name in passed):
                 pair = (
                     "`producer_acquire` and `producer_commit`" if produces else "`consumer_wait` and `consumer_release`"
                 )
-                return f"while it does not hold pipeline `{pipeline.name}`. Put the step between {pair}."
+                return f"while it does not hold pipeline `{pipeline.name}`. Put the step between {pair}"
         return None
 
     def _undefined(self, role: str, label: str, run: set[str]) -> Iterator[Fault]:
