@@ -44,7 +44,9 @@ async def code_actions(ls: Server, params: types.CodeActionParams) -> list[types
     if wanted(types.CodeActionKind.Refactor) and not unasked:
         for kernel in [kernel for kernel in checked.kernels if touched(kernel.span)]:
             actions += _kernel_actions(ls, document, kernel)
-    if wanted(FIX_ALL) and not unasked and any(each.fix and each.fix.safe for each in checked.problems):
+    # A save may come right after a key, when only the quick pass is in.
+    fixable = (only and not checked.complete) or any(each.fix and each.fix.safe for each in checked.problems)
+    if wanted(FIX_ALL) and not unasked and fixable:
         actions += await _fix_all(ls, document.uri)
     return actions
 
