@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.evaluate.test_arguments import FACTORY, found, library, specialisations
+from tests.evaluate.test_arguments import EAGER, FACTORY, found, library, specialisations
 from tests.support import assert_marks, check, generated
 
 ROWS = """
@@ -93,6 +93,43 @@ def test_an_optional_tensor_is_no_parameter_when_its_annotation_is_none():
     text = library("x[row, 0] = 0 if bias is None else bias[0]", "n, use_bias")
     text = text.replace('"float32")):', '"float32"), bias: T.Tensor((1,), "float32") if use_bias else None):')
     assert [len(each.kernel.params) for each in specialisations(text)] == [1, 2]
+
+
+SHIM = """
+import importlib
+class Later:
+    def __getattr__(self, name):
+        return getattr(importlib.import_module("tilelang.language"), name)
+T = Later()
+class tilelang:
+    def jit(function):
+        return lambda *args: importlib.import_module("tilelang").jit(function)(*args)
+"""
+IMPORTS = "import tilelang\n    import tilelang.language as T"
+
+
+@pytest.mark.parametrize("style", [FACTORY.replace("(out_idx=[1])", ""), EAGER], ids=["factory", "eager"])
+@pytest.mark.parametrize(
+    "imports",
+    [
+        f"try:\n    {IMPORTS}\nexcept ImportError:\n    tilelang = T = None",
+        f"import other\nif other.is_cuda():\n    {IMPORTS}\nelse:\n    tilelang = T = None",
+        f"import other\ntilelang = T = None\nif other.is_cuda():\n    {IMPORTS}",
+        f"from importlib.util import find_spec\nif find_spec('tilelang'):\n    {IMPORTS}",
+        f"from typing import TYPE_CHECKING\nif TYPE_CHECKING:\n    {IMPORTS}",
+        "import pytest\ntilelang = pytest.importorskip('tilelang')\nT = tilelang.language",
+        "from shim import T, tilelang",
+    ],
+)
+def test_tilelang_may_be_an_optional_dependency(imports, style):
+    text = f"import tilelang as unused\n{imports}\n{style}"
+    assert_marks(text, modules={"shim.py": SHIM})
+    assert_marks(text.replace("* 2", "* x[0, 0]  # expect: rank-mismatch"), modules={"shim.py": SHIM})
+
+
+def test_none_that_an_unknown_tuner_would_replace_is_sampled():
+    text = "import other\n" + FACTORY.replace("@tilelang.jit(out_idx=[1])", "@other.tune").replace("=128,", "=None,")
+    assert found("block", text + "scale(1024)") == [("64", "sample")]
 
 
 def test_a_symbol_is_one_unknown_number_and_not_all_of_them():

@@ -210,6 +210,8 @@ def _call_entry(m: Machine, run: Run, unreturned: bool) -> None:
     if line not in run.entry.factories:
         return
     jit = (invocation and invocation.jit) or (wrapper if isinstance(wrapper, Jit) else None)
+    if jit is None and run.entry.factories[line].eager and line in run.entry.certain:
+        jit = Jit.with_unknown_settings(function)  # The project's own `jit`, around TileLang's.
     if jit is None and run.entry.factories[line].eager:
         raise m.undecorated.get(line) or Refusal(f"the decorator of `{line.name}` is not understood")
     m.frame.uncertain = bool(invocation and invocation.uncertain)

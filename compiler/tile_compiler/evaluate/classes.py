@@ -192,6 +192,8 @@ class Instance(NativeObject):
             return m.call(found.function, (self,)) if found.kind == "property" else self.of.attribute(m, name)
         if isinstance(found, Function) and not found.macro:
             return Partial(found, (self,))
+        if found is MISSING and not name.startswith("__") and (fallback := self.of.find("__getattr__")) is not MISSING:
+            return m.call(fallback, (self, name))
         if found is MISSING:
             return self.of if name == "__class__" else Unknown(f"`.{name}` of {self.describe()} has no known value")
         return found

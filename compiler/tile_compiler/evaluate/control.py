@@ -12,13 +12,14 @@ from tile_compiler.evaluate.decisions import decide, forget, mark_chosen, mutabl
 from tile_compiler.evaluate.device import device_block, device_construct, unknown_block
 from tile_compiler.evaluate.host.testing import EXPECTED_FAILURE
 from tile_compiler.evaluate.indexing import items
+from tile_compiler.evaluate.kernels import Jit
 from tile_compiler.evaluate.machine import FAILURES, Machine, Signal
 from tile_compiler.evaluate.names import MISSING
-from tile_compiler.evaluate.scopes import Scope
+from tile_compiler.evaluate.scopes import Lazy, Scope
 from tile_compiler.evaluate.signals import Raised
 from tile_compiler.evaluate.statements import skip_broken
 from tile_compiler.evaluate.taint import CLEAN, Taint
-from tile_compiler.evaluate.values import Construct, Loop, Unknown
+from tile_compiler.evaluate.values import Construct, Loop, Marker, NativeModule, Unknown
 from tile_compiler.findings import Mistake
 from tile_compiler.ir import expr
 from tile_compiler.ir.dtypes import BOOL
@@ -146,13 +147,18 @@ def _either(m: Machine, condition: Unknown, arms: Sequence[Callable[[], Signal]]
     return ast.Return if not ends and frame.scope.parent else None
 
 
+def _is_tilelang(value: object) -> bool:
+    """Where TileLang is an optional dependency, kernels are built only on the path that imports it."""
+    return value.of_tilelang if isinstance(value, Lazy) else isinstance(value, NativeModule | Marker | Jit)
+
+
 def _merge(scope: Scope, ends: list[tuple[dict[str, object], dict[str, Taint]]], unknown: Unknown) -> None:
     scope.values, scope.taints = ends[0] if ends else (scope.values, scope.taints)
     for values, marks in ends[1:]:
         for name, value in values.items():
             other = scope.values.setdefault(name, value)
             if other is not value and not same(other, value):
-                scope.values[name] = unknown
+                scope.values[name] = next(filter(_is_tilelang, (other, value)), unknown)
         for name, taint in marks.items():
             scope.add_taint(name, taint)
 

@@ -56,6 +56,8 @@ def module_attribute(m: Machine, module: Module, name: str) -> object:
     if (value is MISSING or isinstance(value, Unknown)) and module.tree.path.endswith("__init__.py"):
         submodule = find_module(m, name, 1, module)
         value = submodule if isinstance(submodule, Module) else value
+    if value is MISSING and "__getattr__" in module.scope.values:
+        return m.call(global_value(m, module, "__getattr__"), (name,))
     return Unknown(f"{module.describe()} has no known `{name}`") if value is MISSING else value
 
 
@@ -107,7 +109,9 @@ def execute_import(m: Machine, node: ast.Import | ast.ImportFrom) -> None:
     importer = scope.module
 
     def lazily(compute: Callable[..., object], *args: object) -> Lazy:
-        importer.imports.append(lazy := Lazy(lambda: compute(m, *args, importer)))
+        origin = (node.module if not node.level else None) if isinstance(node, ast.ImportFrom) else args[0]
+        lazy = Lazy(lambda: compute(m, *args, importer), of_tilelang=str(origin).partition(".")[0] == "tilelang")
+        importer.imports.append(lazy)
         return lazy
 
     for alias in node.names:

@@ -100,6 +100,10 @@ class Jit(NativeObject):
         self.settings = settings
         self.tuner = tuner
 
+    @classmethod
+    def with_unknown_settings(cls, function: Function, tuner: Autotune | None = None) -> Jit:
+        return cls(function, {"pass_configs": Given(_RESULT)}, tuner)
+
     def describe(self) -> str:
         return self.function.describe()
 
@@ -162,7 +166,7 @@ def note_tuner(m: Machine, site: ast.Call, values: Sequence[object]) -> None:
         for factory in values:
             if isinstance(factory, Function) and factory.line in m.catalogue.factories:
                 tuner = Autotune(m.frame.line, site, m.frame.scope)
-                m.wrappers[factory.line] = Jit(factory, {"pass_configs": Given(_RESULT)}, tuner)
+                m.wrappers[factory.line] = Jit.with_unknown_settings(factory, tuner)
 
 
 def _settings(m: Machine, keywords: Mapping[str, object], taints: Mapping[str, Taint]) -> Settings:

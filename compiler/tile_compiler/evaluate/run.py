@@ -104,10 +104,15 @@ class Run:
                 self._choose_config(m, jit, given)
                 given = {name: each for name, each in given.items() if name not in self.config}
             arguments = dict(given)
+            overruled = frozenset(n for n in self.request.choices if n in given and _is_known(given[n].value))
             for parameter in function.parameters:
                 name = parameter.arg
                 if name not in run_time and not (name in outer and name in given and _is_known(given[name].value)):
                     arguments[name] = self._parameter(m, function, parameter, given.get(name), call is not None)
+                    if overruled and not taints.is_scalar(value := arguments[name].value) and name in given:
+                        # The call chose this function or tuple to go with a value that we have replaced.
+                        marks = arguments[name].taint | taints.chosen_by(overruled, value)
+                        arguments[name] = arguments[name]._replace(taint=marks)
             for rest, empty in ((function.signature.star, ()), (function.signature.double_star, {})):
                 if rest and rest not in arguments:
                     arguments[rest] = Given(empty)
@@ -142,6 +147,8 @@ class Run:
             # With only one of its configs tried, what goes wrong may be that config's own trouble.
             alone = self.configs_total > 1 and m.options.autotune_configs < 2
             return self._note(name, Given(self.config[name], frozenset([name] * alone)), "autotune")
+        if self._stands_for_a_size(function, name, given.value if given else default):
+            given, default = None, MISSING
         if given is None and default is not MISSING and name not in self.request.overrides:
             placeholder = default is None and not called and not tests_for_none(name, text)
             if name not in self.request.choices and not placeholder and _is_known(default):
@@ -151,6 +158,14 @@ class Run:
             if isinstance(owner, Class) and name in ("self", "cls"):
                 return Given(owner if name == "cls" else self._instance(m, "", owner, text, 0))
         return self._supply(m, name, given, annotation_text(function.line.text, parameter), text, default)
+
+    def _stands_for_a_size(self, function: Function, name: str, value: object) -> bool:
+        """`block_M=None`, which a tuner that we do not follow would fill in."""
+        invocation, text = self.request.invocation, function.line.whole_text
+        if value is not None or not (function.wrapped or (invocation and invocation.uncertain)):
+            return False
+        found = guess(name, "", text)
+        return found.recognised and type(found.candidates[0]) is int and not tests_for_none(name, text)
 
     def _supply(
         self,

@@ -19,9 +19,10 @@ if TYPE_CHECKING:
 class Lazy:
     """A binding that is worked out when it is first read: an import, or a definition in an imported module."""
 
-    __slots__ = ("compute", "value")
+    __slots__ = ("compute", "of_tilelang", "value")
 
-    def __init__(self, compute: Callable[[], object]) -> None:
+    def __init__(self, compute: Callable[[], object], *, of_tilelang: bool = False) -> None:
+        self.of_tilelang = of_tilelang
         self.compute: Callable[[], object] | None = compute
         self.value: object = Unknown("a name is imported in a cycle")
 

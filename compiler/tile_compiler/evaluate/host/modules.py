@@ -11,11 +11,12 @@ from tile_compiler.evaluate.host.builtins import BUILTINS, fold
 from tile_compiler.evaluate.host.functions import Builtin, module, pure
 from tile_compiler.evaluate.host.testing import ARGPARSE, PYTEST, namespace
 from tile_compiler.evaluate.host.torch import TORCH_MODULES
+from tile_compiler.evaluate.imports import find_module
 from tile_compiler.evaluate.indexing import items
 from tile_compiler.evaluate.machine import Machine
 from tile_compiler.evaluate.names import MISSING
 from tile_compiler.evaluate.signals import PythonError
-from tile_compiler.evaluate.values import NativeModule, Unknown
+from tile_compiler.evaluate.values import NativeModule, Outside, Unknown
 from tile_compiler.limits import MAX_ITEMS
 
 _MATH = (
@@ -101,6 +102,14 @@ def _environment(m: Machine, name: object, default: object = None) -> object:
     return m.guess(f"os.environ[{name!r}]", default)
 
 
+def _import(m: Machine, name: object) -> object:
+    return find_module(m, str(name), 0, m.frame.scope.module)
+
+
+def _find(m: Machine, name: object) -> object:
+    return _import(m, name) if name in ("tilelang", "torch") else Outside("what else is installed is not known")
+
+
 def _operator(name: str) -> Builtin:
     return Builtin(name, lambda m, a, b: operators.binary(m, name.rstrip("_"), a, b))
 
@@ -109,6 +118,7 @@ def _enum(*kinds: str) -> Class:
     return Class("Enum", [Base(kind) for kind in ("Enum", *kinds)], {})
 
 
+_IMPORT_UTILITIES = module("importlib.util", Builtin("find_spec", _find))
 _UNCHANGED = Builtin("lru_cache", _unchanged)
 _DATACLASS = Builtin("dataclass", _dataclass)
 _STANDARD = (
@@ -149,10 +159,12 @@ _STANDARD = (
     module(
         "typing",
         Builtin("cast", lambda m, kind, value: value, lenient=True),
-        NamedTuple=Base("NamedTuple"), TYPE_CHECKING=False,
+        NamedTuple=Base("NamedTuple"), TYPE_CHECKING=Outside("what is imported for type checkers is usually meant"),
     ),
     module("collections", Builtin("namedtuple", _named_tuple), OrderedDict=BUILTINS["dict"]),
     module("types", Builtin("SimpleNamespace", namespace, lenient=True)),
+    module("importlib", Builtin("import_module", _import), util=_IMPORT_UTILITIES),
+    _IMPORT_UTILITIES,
     module("abc", ABC=Base("object")),
     module("os", Builtin("getenv", _environment), environ=module("os.environ", Builtin("get", _environment))),
     NativeModule("builtins", BUILTINS),
