@@ -40,6 +40,7 @@ from tile_lsp.workspace.files import may_hold_kernels, read
 _CUDA_PARTS = ("examples", "tile-kernels", "testing")
 _MAX_INTERPRETED_BYTES = 1 << 30
 _BLOCKS = 2
+_SHORT_LOOP = 10
 
 Check = Callable[[Facts], str]
 """Gives an outcome, and after a colon any detail. An outcome in capitals is a failure."""
@@ -54,11 +55,13 @@ def compiles(facts: Facts) -> str:
 
 
 def shortened(facts: Facts) -> Facts:
-    """Another kernel, but as good a test: loops around tile operations make just enough trips to wrap a pipeline."""
+    """Another kernel, but as good a test: long loops of tile operations make just enough trips to wrap a pipeline."""
 
     def clip(stmt: Stmt) -> Stmt:
         stmt = map_blocks(stmt, block)
-        if isinstance(stmt, For) and any(isinstance(inner, Op | Parallel) for inner in statements(stmt.body)):
+        if not isinstance(stmt, For) or stmt.extent.hi <= _SHORT_LOOP:
+            return stmt
+        if any(isinstance(inner, Op | Parallel) for inner in statements(stmt.body)):
             return replace(stmt, extent=binary("min", stmt.extent, max(4, stmt.stages + 1)))
         return stmt
 

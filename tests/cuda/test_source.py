@@ -49,6 +49,12 @@ def test_any_python_name_is_usable(tmp_path):
     assert actual == pytest.approx(expected)
 
 
+def test_a_variable_starts_at_zero():
+    lines = ('n, x = T.alloc_var("int32"), T.alloc_var("float16")', "n += tx", "x += A[tx]", "B[n] = x")
+    code = generated(kernel(*lines)).text
+    assert "int n = 0;" in code and "half x = {};" in code
+
+
 def test_strings_stay_text():
     message = 'say "hi" */ %s %n \\ ??/\n}\u00e9'
     code = generated(kernel(f"T.print(A[tx], msg={message!r})", f"T.device_assert(A[tx] > 0, {message!r})")).text

@@ -1,7 +1,7 @@
 """Writes a thread-level program as one CUDA file, in which each line keeps the origin of its statement."""
 
 from tile_compiler.c_text import SUM, Names, comment
-from tile_compiler.cuda.emit.expressions import WORDS, Printer
+from tile_compiler.cuda.emit.expressions import WORDS, Printer, is_narrow
 from tile_compiler.cuda.emit.imported import Imported
 from tile_compiler.cuda.emit.instructions import spell
 from tile_compiler.cuda.emit.intrinsics import CALLED
@@ -180,8 +180,9 @@ class _Function:
             self._line(f"{type_name}* {name} = ({type_name}*)(arena + {self.program.offsets[buffer]});", origin)
             return
         self.arrays.append((len(self.lines), buffer))
-        if buffer.scope is Scope.VAR:
-            self._line(f"{type_name} {name};", origin)
+        if buffer.scope is Scope.VAR:  # TileLang starts one at zero, and kernels rely on it.
+            is_class = buffer.dtype.lanes > 1 or is_narrow(buffer.dtype)
+            self._line(f"{type_name} {name} = {'{}' if is_class else 0};", origin)
         elif constant(buffer.shape[0]) is None:
             raise Refusal(f"the size of `{buffer.name}` is known only at run time")
         elif buffer.dtype.storage_bits < 8:  # Storing half a byte reads the other half.
