@@ -12,6 +12,19 @@ from tile_lsp.workspace.files import InputError
 
 NO_GPU = {**os.environ, "CUDA_VISIBLE_DEVICES": ""}
 
+LIBRARY = source("""
+    @tilelang.jit
+    def double(rows, width):
+        @T.prim_func
+        def main(x: T.Tensor((rows, width), T.float32)):
+            with T.Kernel(rows, threads=32) as bx:
+                row = T.alloc_shared((width,), T.float32)
+                T.copy(x[bx, :], row)
+                for i in T.Parallel(width):
+                    x[bx, i] = 2 * row[i]
+        return main
+""")
+
 DYNAMIC_DEPTH = source("""
     K = T.dynamic("K")
 
@@ -83,6 +96,13 @@ def test_sizes_that_tma_cannot_take_get_other_code(runner, tmp_path):
         assert report.ok and any("TMA was not used" in note for note in report.notes) == noted
 
 
+def test_the_inputs_replace_sampled_sizes(runner, tmp_path):
+    (path := tmp_path / "library.py").write_text(LIBRARY)
+    np.savez(tmp_path / "in.npz", x=np.ones((24, 40)))
+    report = runner.run(on_cpu(path, inputs=str(tmp_path / "in.npz")))
+    assert report.arguments["width"] == {"value": "40", "source": "inputs"} and "960 values" in report.results[0]
+
+
 def test_only_a_reference_executes_the_file(runner, scale, tmp_path):
     scale.write_text(f"open({str(tmp_path / 'ran')!r}, 'w')\n{scale.read_text()}")
     assert runner.run(on_cpu(scale)).ok and not (tmp_path / "ran").exists()
@@ -97,7 +117,7 @@ def test_unsaved_text_wins_over_the_disk(runner, scale):
     ("arrays", "message"),
     [
         ({"X": np.zeros((2, 96))}, "no `X`"),
-        ({"x": np.zeros((2, 95))}, r"shape \(2, 96\), but was given float64 of shape \(2, 95\)"),
+        ({"x": np.zeros((2, 95))}, r"shape \(2, 96\) with these arguments, but was given float64 of shape \(2, 95\)"),
         ({"x": np.array(["text"])}, "not an array of numbers"),
         ({"x": np.array([print], object)}, "allow_pickle"),
         (None, "not an .npz file"),

@@ -9,8 +9,8 @@ from tile_lsp.cli.options import add_kernel_options, request_from
 from tile_lsp.cli.run import add_engine_options, job_from
 from tile_lsp.cli.snippets import Snippets
 from tile_lsp.cli.terminal import Painter, complain, printable, shown_path
-from tile_lsp.run.choosing import selected_by_arguments
 from tile_lsp.run.client import Runner
+from tile_lsp.run.selection import selected_by_arguments
 from tile_lsp.workspace.analysis import Workspace, check_argument_names
 from tile_lsp.workspace.outcome import crash_report
 

@@ -1,17 +1,26 @@
 """Finds the kernel that a job means, with the arguments that it is to be run with."""
 
 import os
+from collections.abc import Mapping
 from typing import NamedTuple
 
-from tile_compiler.driver import Compilation, KernelReport
+import numpy as np
+
+from tile_compiler.driver import Compilation
+from tile_compiler.interpreter.numbers import Array
+from tile_compiler.ir.expr import constant
 from tile_compiler.options import SourceFile
+from tile_lsp.run.inputs import load_archive
 from tile_lsp.run.job import Job
 from tile_lsp.run.report import Report, RunFailed
-from tile_lsp.run.sizes import free_variables
+from tile_lsp.run.selection import at_line, selected_by_arguments
+from tile_lsp.run.sizes import choose_scalars, free_variables, sizes_from, tensors_of
 from tile_lsp.upstream.client import KernelCall, call_of
 from tile_lsp.workspace.analysis import Request, Workspace, check_argument_names
-from tile_lsp.workspace.files import InputError
 from tile_lsp.workspace.settings import target_named
+
+Given = dict[str, dict[str, str]]
+"""As in `Report.arguments`."""
 
 
 class Choice(NamedTuple):
@@ -22,21 +31,7 @@ class Choice(NamedTuple):
     """As far as it is known before anything has run."""
 
 
-def selected_by_arguments(kernels: list[KernelReport]) -> list[KernelReport]:
-    """Leaves out what a factory defines but, for these arguments, does not return."""
-    returned = [kernel for kernel in kernels if kernel.compilations[0].specialisation.returned]
-    served = {kernel.function.name for kernel in returned}
-    return [kernel for kernel in kernels if kernel in returned or kernel.function.name not in served]
-
-
-def _at_line(kernels: list[KernelReport], path: str, line: int) -> KernelReport:
-    around = [kernel for kernel in kernels if kernel.function.span.line <= line <= kernel.function.span.end_line]
-    if not around:
-        raise InputError(f"{path}:{line}: there is no kernel here")
-    return next((k for k in reversed(around) if k.function.name_span.line <= line), around[0])
-
-
-def choose(job: Job, target: str | None) -> Choice:
+def _analysed(job: Job, target: str | None) -> Choice:
     workspace = Workspace()
     workspace.unsaved.update(job.unsaved)
     request = Request(job.kernel, job.arguments, target_named(target) if target else None)
@@ -48,7 +43,7 @@ def choose(job: Job, target: str | None) -> Choice:
     built = (kernel.compilations[0].facts for kernel in kernels)
     at_run_time = {variable.name for facts in built if facts for variable in free_variables(facts.kernel)}
     check_argument_names(Request(arguments=dict.fromkeys(job.arguments.keys() - at_run_time, "")), kernels)
-    kernel, *later = selected_by_arguments(kernels) if job.line is None else [_at_line(kernels, job.path, job.line)]
+    kernel, *later = selected_by_arguments(kernels) if job.line is None else [at_line(kernels, job.path, job.line)]
     function, compilation = kernel.function, kernel.compilations[0]
     specialisation, given = compilation.specialisation, compilation.specialisation.arguments
     broken_lines = (found for found in errors if found.rule == "syntax-error")
@@ -66,3 +61,50 @@ def choose(job: Job, target: str | None) -> Choice:
             later_kernels=tuple(each.function.name_span.line for each in later),
         ),
     )
+
+
+def _misfits(choice: Choice, arrays: Mapping[str, Array]) -> list[tuple[int, int]]:
+    """Each constant extent that an array disagrees with, and the array's."""
+    tensors = tensors_of(choice.compilation.facts.kernel) if choice.compilation.facts else []
+    pairs = (
+        pair for t in tensors for pair in zip(map(constant, t.shape), np.shape(arrays.get(t.name, 0)), strict=False)
+    )
+    return [(wanted, actual) for wanted, actual in pairs if wanted is not None and wanted != actual]
+
+
+def _open_arguments(compilation: Compilation, arrays: Mapping[str, Array]) -> Given:
+    """Values for the factory's arguments that analysis kept as symbols. A real build has constants there."""
+    if compilation.facts is None:
+        return {}
+    kernel, given = compilation.facts.kernel, compilation.specialisation.arguments
+    shaped = {tensor: np.asarray(arrays[tensor.name]) for tensor in tensors_of(kernel) if tensor.name in arrays}
+    settled = sizes_from(shaped, {})
+    return {
+        variable.name: {"value": repr(value), "source": "inputs" if variable in settled else "our default"}
+        for variable, value in choose_scalars(kernel, settled).items()
+        if variable.name in given and given[variable.name].source == "symbolic" and variable not in kernel.params
+    }
+
+
+def choose(job: Job, target: str | None) -> Choice:
+    """Arguments that nothing gives take their values from the shapes in `--inputs`, or else from us."""
+
+    def with_arguments(more: Given) -> Choice:
+        stated = {**{name: given["value"] for name, given in more.items()}, **job.arguments}
+        choice = _analysed(job._replace(arguments=stated), target)
+        return choice._replace(report=choice.report._replace(arguments={**choice.report.arguments, **more}))
+
+    choice, arrays = with_arguments({}), load_archive(job.inputs) if job.inputs else {}
+    chosen: Given = {}
+    for name, given in choice.report.arguments.items():
+        misfits = _misfits(choice, arrays) if given["source"] == "sample" else []
+        for actual in {actual for wanted, actual in misfits if str(wanted) == given["value"]}:
+            trial = with_arguments(more := {**chosen, name: {"value": str(actual), "source": "inputs"}})
+            if trial.compilation.facts and len(_misfits(trial, arrays)) < len(misfits):
+                choice, chosen = trial, more
+                break
+    if still_open := _open_arguments(choice.compilation, arrays):
+        trial = with_arguments({**chosen, **still_open})
+        if arrays or (trial.compilation.facts and not trial.compilation.errors):
+            return trial
+    return choice

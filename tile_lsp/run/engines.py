@@ -120,7 +120,7 @@ class Exchange:
 def reference_results(
     upstream: Upstream, call: KernelCall, name: str, kernel: Kernel, arguments: Arguments, folder: str
 ) -> Mapping[Buffer, Array]:
-    """The function takes the tensors that the kernel loads from, and returns those that it stores to."""
+    """The function takes the tensors that the kernel loads from, and returns the last of those it stores to."""
     usage, scalars, path = usage_of(kernel), arguments.scalars, os.path.join(folder, "reference.npz")
     outputs = list(kernel.outputs) or [param for param in kernel.params if param in usage.stored]
     inputs = [p for p in kernel.params if isinstance(p, Var) or (p in arguments.tensors and p not in kernel.outputs)]
@@ -134,7 +134,7 @@ def reference_results(
     with np.load(path) as saved:
         arrays = [saved[f"arr_{number}"] for number in range(len(saved.files))]
     names, by_name = answer.details["names"], {param.name: param for param in kernel.params if param in usage.stored}
-    targets: list[Any] = outputs if names is None else [by_name.get(each) for each in names]
+    targets: list[Any] = outputs[-len(arrays) :] if names is None else [by_name.get(each) for each in names]
     if len(arrays) != len(targets) or not all(targets) or not targets:
         expected = ", ".join(output.name for output in outputs)
         got = f"{len(arrays)} values" if names is None else ", ".join(names)

@@ -61,8 +61,8 @@ _ROLES = {
 
 
 def _integer_range(dtype: DType) -> tuple[int, int]:
-    """Narrow integers are usually packed data, in which every bit matters."""
-    return dtype.limits if dtype.bits <= 8 else (0, 127)
+    """Narrow integers are usually packed data, in which every bit matters. A wide one may be a divisor."""
+    return dtype.limits if dtype.bits <= 8 else (1, 127)
 
 
 def _random(generator: np.random.Generator, dtype: DType, count: int, style: Style) -> Array:
@@ -135,20 +135,23 @@ def describe_inputs(kernel: Kernel, arguments: Arguments, given: Collection[Buff
     return "\n".join(f"{', '.join(names)}: {way}" for way, names in ways.items())
 
 
-def read_arrays(kernel: Kernel, path: str, known: Scalars) -> tuple[dict[Buffer, Array], dict[Var, int | float]]:
-    """The file's tensors, and the scalars and sizes that it settles."""
+def load_archive(path: str) -> dict[str, Array]:
     try:
         with open(path, "rb") as file:
             if not zipfile.is_zipfile(file):
                 raise InputError(f"{path}: not an .npz file; write one with `numpy.savez(path, name=array, ...)`")
             file.seek(0)
-            arrays = dict(np.load(file, allow_pickle=False))
+            return dict(np.load(file, allow_pickle=False))
     except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
+
+
+def read_arrays(kernel: Kernel, path: str, known: Scalars) -> tuple[dict[Buffer, Array], dict[Var, int | float]]:
+    """The file's tensors, and the scalars and sizes that it settles."""
     params: list[Buffer | Var] = [*free_variables(kernel), *tensors_of(kernel)]
     names = {param.name: param for param in params}
     tensors, scalars = {}, dict(known)
-    for name, array in arrays.items():
+    for name, array in load_archive(path).items():
         param = names.get(name)
         if param is None:
             expected = ", ".join(tensor.name for tensor in tensors_of(kernel))
@@ -177,7 +180,10 @@ def tensor_bytes(tensor: Buffer, array: Array, scalars: Scalars) -> Array:
         return from_array(tensor, values, scalars)
     if array.itemsize == 1 and dtype.storage_bits < 8 and array.size == bytes_of(tensor, scalars):
         return np.ascontiguousarray(array).view(np.uint8).ravel()
-    raise InputError(f"`{tensor.name}` is {dtype} of shape {shape}, but was given {array.dtype} of shape {array.shape}")
+    raise InputError(
+        f"`{tensor.name}` is {dtype} of shape {shape} with these arguments, "
+        f"but was given {array.dtype} of shape {array.shape}"
+    )
 
 
 def portable(tensor: Buffer, data: Array, scalars: Scalars) -> Array:

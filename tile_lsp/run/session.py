@@ -180,7 +180,8 @@ class Session:
                 "give smaller sizes with `--arg`, or run them anyway with `--save`"
             )
         if rehearsal.scope:
-            self._note(f"Only {rehearsal.scope} were run; `--save` runs them all.")
+            later = f", none after launch {len(rehearsal.launches)}" * (rehearsal.launches != kernel.launches)
+            self._note(f"Only {rehearsal.scope} were run{later}; `--save` runs them all.")
         stored = ((t, data, outcome.stored.get(t)) for t, data in outcome.tensors.items() if t in kernel.params)
         self._update(results=tuple(describe(t, data, at) for t, data, at in stored if at is None or at.size))
         self._conclude(facts, rehearsal, lambda tensor, _: outcome.tensors.get(tensor), outcome.stored)
@@ -269,6 +270,9 @@ class Session:
                 if not offsets or tensor not in partial
             ]
             check: Check = verdict(against, differences, tolerance, rehearsal.scope if offsets else "")
+            compared = {difference.tensor for difference in differences}
+            if missed := [f"`{tensor.name}`" for tensor in kernel.outputs or stored if tensor not in compared]:
+                check = check._replace(detail=f"{check.detail}; {', '.join(missed)} not checked")
             self._update(checks=(*self.report.checks, check))
 
     def _rates(self, facts: Facts, rehearsal: Rehearsal, gpu: Gpu | None, times: list[float]) -> None:
