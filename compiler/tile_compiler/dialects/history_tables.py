@@ -147,6 +147,7 @@ RENAMED = {
     "block_attr": "sblock_attr",
     "fadd2": "add2",
     "fmul2": "mul2",
+    "DataType": "dtype",
     "gemm_sp_v2": "gemm_sp",
     "gemm_v1": "gemm",
     "gemm_v2": "gemm",

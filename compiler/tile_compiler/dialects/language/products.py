@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tile_compiler.dialects.arguments import Element, Parameter, given, to_int
-from tile_compiler.dialects.definition import Table
+from tile_compiler.dialects.definition import Table, method
 from tile_compiler.dialects.features import (
     FP8_MMA,
     TENSOR_MEMORY,
@@ -30,19 +30,19 @@ TABLE = Table()
 POLICIES: tuple[Policy, ...] = ("Square", "FullRow", "FullCol")
 _PAIRS = ((index(2),), (index(1), index(2)))
 
+
+def _from_warp_partition(m_warp: int, n_warp: int) -> int:
+    """The policy that gives this many warps along M and along N."""
+    return POLICIES.index("FullRow" if n_warp == 1 < m_warp else "FullCol" if m_warp == 1 < n_warp else "Square")
+
+
 TABLE.value(
     "GemmWarpPolicy",
     Complete(
         "T.GemmWarpPolicy",
-        {name: number for number, name in enumerate(POLICIES)},
-        (
-            "compute_warp_partition",
-            "from_warp_partition",
-            "is_full_col",
-            "is_full_row",
-            "is_square",
-            "to_prime_factors",
-        ),
+        {name: number for number, name in enumerate(POLICIES)}
+        | {"from_warp_partition": method("T.GemmWarpPolicy.from_warp_partition", _from_warp_partition)},
+        ("compute_warp_partition", "is_full_col", "is_full_row", "is_square", "to_prime_factors"),
     ),
     "How a product's tile is split over the warps: `Square`, `FullRow` (by rows) or `FullCol` (by columns).",
 )
