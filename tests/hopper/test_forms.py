@@ -99,8 +99,9 @@ def test_register_hints_are_honoured(hint, counts):
     assert re.findall(r"setmaxnreg\S+ (\d+)", checked(facts_of(kernel, threads=256))[0]) == counts
 
 
-def test_a_shallow_pipeline_frees_each_stage_at_once():
-    text, _ = checked(product(k=32, stages=3))
+@pytest.mark.parametrize("arguments", [{"k": 32, "stages": 3, "threads": 256}, {"stages": 4, "threads": 128}])
+def test_a_shallow_pipeline_or_a_lone_warp_group_does_not_overlap(arguments):
+    text, _ = checked(product(**arguments))
     assert "wgmma.wait_group.sync.aligned 1" not in text
 
 
@@ -144,7 +145,7 @@ def test_a_sparse_loop_inside_a_persistent_one():
         @T.prim_func
         def kernel(A: T.Tensor((192, 160), "float16"), B: T.Tensor((160, 64), "float16"),
                    keep: T.Tensor((3, 5), "int32"), C: T.Tensor((192, 64), "float32")):
-            with T.Kernel(1, threads=128):
+            with T.Kernel(1, threads=256):
                 a = T.alloc_shared((64, 32), "float16")
                 b = T.alloc_shared((32, 64), "float16")
                 c = T.alloc_fragment((64, 64), "float32")
@@ -161,7 +162,8 @@ def test_a_sparse_loop_inside_a_persistent_one():
     """
     keep = np.array([[1, 0, 1, 1, 0], [0, 1, 1, 1, 1], [1, 1, 0, 1, 1]], np.int32)
     for masked in (False, True):
-        assert "producer warp group" in checked(facts_of(kernel, masked=masked), {"keep": keep})[1]
+        _, notes = checked(facts_of(kernel, masked=masked), {"keep": keep})
+        assert "producer warp group" in notes and ("overlaps" in notes) != masked
 
 
 def test_warps_specialised_by_hand():

@@ -112,7 +112,8 @@ def issue(lowering: Lowering, gemm: Gemm) -> Issued:
     accumulate = any_of((negate(lowering.value(gemm.clear)), binary("lt", 0, ki)))
     total = point(c, (slot,), index(columns // 2))
     code: Stmt = Wgmma(origin, a, b, total, a_descriptor, b_descriptor, accumulate)
-    for var in (ni, mi, ki):
+    # Finishing one band of rows first frees its registers of `a`, which halves the spills of a tile that has some.
+    for var in (ni, ki, mi) if plan.a else (ni, mi, ki):
         code = For(origin, var, index(var.hi + 1), (code,), "unroll") if var.hi else code
     groups = f"{plan.warps_m // WARP_GROUP}x{plan.warps_n} warp groups"
     source = "registers" if plan.a else "shared memory"

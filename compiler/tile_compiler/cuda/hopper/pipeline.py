@@ -129,6 +129,9 @@ class _Specialised:
         work = [step for step in self.steps if not (isinstance(step, Let) and step.value.pure)]
         if len(work) > 1 or self.pipeline.condition is not TRUE or not isinstance(work[0], _Products):
             return None
+        # A lone warp group would gain up to 1.4x over TileLang's code, and timings would favour the wrong tile.
+        if lowering.launch.threads[0].lo <= WARP_GROUP_THREADS:
+            return None
         # A stage is then freed only once the next has arrived, so the others must cover a whole fetch.
         gemms = (gemm for gemm in work[0].gemms if isinstance(gemm, Gemm))
         bits = sum(gemm.m * gemm.n * gemm.k * gemm.a.buffer.dtype.bits for gemm in gemms)
