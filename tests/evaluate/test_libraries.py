@@ -132,6 +132,21 @@ def test_none_that_an_unknown_tuner_would_replace_is_sampled():
     assert found("block", text + "scale(1024)") == [("64", "sample")]
 
 
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [("T.Kernel", "T.Kerne"), ("T.Kernel", "T.kernel_"), ("prim_func", "primfunc"), (".jit", ".jti")],
+)
+@pytest.mark.parametrize("style", [FACTORY, EAGER], ids=["factory", "eager"])
+def test_a_misspelling_does_not_hide_the_kernel(style, right, wrong):
+    findings = check(style.replace(right, wrong)).findings
+    assert [found.rule for found in findings] == ["unknown-api"] * (right in style)
+
+
+def test_helpers_read_from_a_file_leave_the_kernel_understood():
+    before = "from pathlib import Path\nSOURCE = (Path(__file__).parent / 'helpers.h').read_text()"
+    assert_marks(library("T.import_source(SOURCE)\nx[row, 0] = 0", before=before))
+
+
 def test_a_symbol_is_one_unknown_number_and_not_all_of_them():
     assert_marks(library("tile = T.alloc_shared((8,), 'float32')\nT.clear(tile)\nx[row, 0] = tile[row_]", "n, row_"))
 

@@ -29,6 +29,9 @@ PROGRAMS = [
     "d = {'a': 1}\nd['b'] = 2\nd.update(c=3)\nresult = d.get('z', 0), list(d.items()), {**d, 'a': 5}, 'b' in d",
     "xs = [3, 1]\nxs.append(2)\nxs += [0]\nxs.sort(key=lambda v: -v)\nresult = xs, max(xs), min(xs, key=abs)",
     "import math\nfrom math import gcd as g\nresult = math.ceil(2.5), g(12, 18), math.prod([2, 3]), math.log2(8)",
+    "import itertools as i\nresult = list(i.combinations(range(3), 2)), list(i.chain.from_iterable([[1], [2]]))",
+    "import copy\na = {1: [2]}\nb, c = copy.copy(a), copy.deepcopy(a)\na[1].append(3)\nresult = b, c",
+    "import math\nresult = math.comb(5, 2), math.frexp(8), dict.fromkeys('ab', 0), isinstance(1, str | int)",
     "result = round(2.5), sorted([3, 1, 2])",
     """
     import functools, itertools, operator
@@ -134,6 +137,15 @@ def test_agrees_with_python(program):
     program, names = textwrap.dedent(program), {"__name__": "program"}
     exec(program, names)
     assert evaluated(program)[:2] == (repr(repr(names["result"])), "call")
+
+
+@pytest.mark.oracle
+def test_type_information_agrees_with_torch():
+    floats = "torch.float64, torch.float32, torch.bfloat16, torch.float16, torch.float8_e4m3fn, torch.float8_e5m2"
+    test_agrees_with_python(
+        f"import torch\nresult = [(f.min, f.max, f.eps, f.tiny, f.bits) for f in map(torch.finfo, ({floats}))]\n"
+        "result += [(i.min, i.max) for i in map(torch.iinfo, (torch.int8, torch.uint8, torch.int64))]"
+    )
 
 
 def test_tensors_keep_their_shapes():

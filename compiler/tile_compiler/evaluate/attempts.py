@@ -135,7 +135,8 @@ def _outcome(m: Machine, run: Run, wanted: Collection[Statement], unreturned: bo
         kernel, stop = _guard(m, partial(build, m, run, prim))
         notes = m.notes
         notes.findings = shared.findings | notes.findings
-        if kernel and not kernel.launches and line not in run.entry.certain:
+        misspelt = any(found.rule == "unknown-api" for found in notes.findings.values())
+        if kernel and not kernel.launches and line not in run.entry.certain and not misspelt:
             continue
         if stop is None or line in run.entry.certain or isinstance(stop, str):
             built.append((line, _specialisation(m, run, kernel, notes, stop)))

@@ -176,7 +176,7 @@ def _declared_outputs(m: Machine, prim: PrimFunc, params: list[Buffer | Var], ou
             continue
         if -len(params) <= place < len(params):
             outputs += [param for param in [params[place]] if isinstance(param, Buffer)]
-        elif out_idx.span and not any(line.problem for line in walk((prim.function.line,))):
+        elif out_idx.span and params and not any(line.problem for line in walk((prim.function.line,))):
             message = (
                 f"`out_idx` holds {place}, but `{prim.function.name}` has {len(params)} parameters "
                 f"({', '.join(param.name for param in params)}). They count from 0, and -1 is the last."

@@ -127,6 +127,8 @@ class Class(NativeObject):
                 if args and same(member.fields["value"] if isinstance(member, Instance) else member, args[0]):
                     return member
             return Unknown(f"no member of `{self.name}` is known to have this value")
+        if "TypedDict" in self.kinds:
+            return m.call(m.builtin("dict"), args, keywords)
         made = Instance(self, {})
         if (initialiser := self.find("__init__")) is not MISSING:
             m.call(initialiser, (made, *args), keywords)

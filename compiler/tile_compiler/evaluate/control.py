@@ -10,6 +10,7 @@ from tile_compiler.evaluate.classes import Instance
 from tile_compiler.evaluate.data import first_unknown, same
 from tile_compiler.evaluate.decisions import decide, forget, mark_chosen, mutable, note_inactive
 from tile_compiler.evaluate.device import device_block, device_construct, unknown_block
+from tile_compiler.evaluate.host.system import FILE
 from tile_compiler.evaluate.host.testing import EXPECTED_FAILURE
 from tile_compiler.evaluate.indexing import items
 from tile_compiler.evaluate.kernels import Jit
@@ -286,7 +287,9 @@ def execute_with(m: Machine, line: Statement, position: int = 0) -> Signal:
     if isinstance(value, Instance) and value.of.find("__enter__") is not MISSING:
         entered = m.call(m.attribute(value, "__enter__"))
     else:
-        entered = value if isinstance(value, Unknown) else Unknown("this context manager is not understood")
+        entered = (
+            value if isinstance(value, Unknown) or value is FILE else Unknown("this context manager is not understood")
+        )
     if item.optional_vars:
         assign(m, item.optional_vars, entered, fresh=True)
     if m.building and isinstance(entered, Unknown):

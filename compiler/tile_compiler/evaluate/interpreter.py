@@ -11,6 +11,7 @@ from tile_compiler.evaluate.expressions import EVALUATORS
 from tile_compiler.evaluate.host.builtins import BUILTINS
 from tile_compiler.evaluate.host.methods import data_attribute
 from tile_compiler.evaluate.host.modules import MODULES
+from tile_compiler.evaluate.host.system import OPEN
 from tile_compiler.evaluate.imports import module_attribute, native_attribute
 from tile_compiler.evaluate.machine import FAILURES, NO_KEYWORDS, CallTaints, Machine, Signal
 from tile_compiler.evaluate.scopes import Module
@@ -105,7 +106,7 @@ class Interpreter(Machine):
         return Unknown(f"`.{name}` of a Python {type(value).__name__} is not understood")
 
     def builtin(self, name: str) -> object | None:
-        return BUILTINS.get(name)
+        return OPEN if name == "open" else BUILTINS.get(name)
 
     def standard_module(self, name: str) -> object | None:
         return MODULES.get(name)

@@ -17,12 +17,13 @@ from typing import TYPE_CHECKING
 from tile_compiler.evaluate import taint as taints
 from tile_compiler.evaluate.context import KernelBuilder
 from tile_compiler.evaluate.data import TooLarge, buffers_in, leaves
+from tile_compiler.evaluate.repairs import fix_for, with_use
 from tile_compiler.evaluate.scopes import DeviceBlock, Frame, Function, Module
 from tile_compiler.evaluate.signals import Exhausted, NeedsValue, PythonError, Raised
 from tile_compiler.evaluate.signature import WrongCall
 from tile_compiler.evaluate.taint import CLEAN, Taint
 from tile_compiler.evaluate.values import Construct, Failed, Library, Native, Unknown
-from tile_compiler.findings import Edit, Finding, Fix, Mistake, Refusal, Related
+from tile_compiler.findings import Finding, Fix, Mistake, Refusal, Related
 from tile_compiler.ir.buffers import Region
 from tile_compiler.ir.dtypes import DType
 from tile_compiler.ir.expr import Expr, Load, Var
@@ -46,8 +47,6 @@ if TYPE_CHECKING:
     from tile_compiler.evaluate.run import Run
 
 NO_KEYWORDS: Mapping[str, object] = {}
-_LITERAL = re.compile(r"""True|False|-?\d+|"[^"]*"|'[^']*'""")
-_NAME = re.compile(r"(?!True$|False$|None$|T\.)[^\W\d].*")
 _ITEMS_PER_STEP = 16
 _WRONG_WHENEVER_REACHED = (
     "syntax-error",
@@ -318,37 +317,15 @@ class Machine(ABC):
             sampled = origin.assumed
         if self.notes is self.host_notes and (self.depth or self.trying or self.frame.uncertain):
             return
-        fix = fix or self._fix(mistake)
+        fix = fix or fix_for(mistake, self.frame.line, self.site, self.parts)
         found = Finding(mistake.rule, origin.span, mistake.message, related, fix, sampled, origin.calls)
         if found.rule == "undefined-name":
             earlier = (other for other in self.notes.findings.values() if other.message == found.message)
             if first := next(earlier, None):
-                self.notes.findings[first.rule, first.span] = _with_use(first, found)
+                self.notes.findings[first.rule, first.span] = with_use(first, found)
                 return
         self.notes.findings.setdefault((found.rule, found.span), found)
         self.notes.suspects |= sampled
-
-    def _fix(self, mistake: Mistake) -> Fix | None:
-        repair = mistake.repair
-        if repair is None:
-            return None
-        part = mistake.part if repair.part is None else repair.part
-        if part in self.parts:
-            if _LITERAL.fullmatch(repair.text) and _NAME.fullmatch(self._text_at(self.parts[part])):
-                return None  # The mistake is where that name gets its value.
-            return Fix(repair.title, (Edit(self.parts[part], repair.text),), repair.safe)
-        if not isinstance(part, str) or not self.site or not (self.site.args or self.site.keywords):
-            return None
-        text, close = self.frame.line.text, (self.site.end_col_offset or 0) - 1
-        end = len(text[:close].rstrip().removesuffix(",").rstrip())
-        return Fix(repair.title, (Edit(self.frame.line.between(end, end), f", {part}={repair.text}"),), repair.safe)
-
-    def _text_at(self, span: Span) -> str:
-        """The start of a part of the current statement, as far as the end of its first line."""
-        line = self.frame.line
-        rows = (line.indent + line.text).split("\n")
-        row = rows[span.line - line.line] if 0 <= span.line - line.line < len(rows) else ""
-        return row[span.column - 1 : span.end_column - 1 if span.end_line == span.line else None]
 
     def dialect_prefix(self) -> str | None:
         """How the current file spells `T.`, for fixes."""
@@ -400,14 +377,6 @@ class Machine(ABC):
     def raised(self, kind: str, reason: str, condition: str = "") -> Raised:
         decided_by = taints.names(self.taint) | self.frame.assumed
         return Raised(kind, reason, self.origin, decided_by, condition or self.frame.line.text)
-
-
-def _with_use(first: Finding, later: Finding) -> Finding:
-    """One missing name is one mistake, however often it is used."""
-    if later.span in (first.span, *(place.span for place in first.related)):
-        return first
-    fix = first.fix._replace(edits=first.fix.edits + later.fix.edits) if first.fix and later.fix else first.fix
-    return first._replace(related=(*first.related, Related(later.span, "it is also used here")), fix=fix)
 
 
 def _variables(value: object) -> Iterable[Var]:

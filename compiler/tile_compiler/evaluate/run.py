@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple, cast
 
 from tile_compiler.evaluate import taint as taints
+from tile_compiler.evaluate.any_object import AnyObject
 from tile_compiler.evaluate.autotune import configs_of
 from tile_compiler.evaluate.calls import enter
 from tile_compiler.evaluate.classes import Class, Instance
-from tile_compiler.evaluate.context import Context
 from tile_compiler.evaluate.data import first_unknown, source_text
 from tile_compiler.evaluate.discovery import Entry
 from tile_compiler.evaluate.host.torch import Tensor
@@ -24,10 +24,10 @@ from tile_compiler.evaluate.samples import Guess, annotation_text, guess, prefer
 from tile_compiler.evaluate.scopes import Function
 from tile_compiler.evaluate.signals import ProbeFinished
 from tile_compiler.evaluate.taint import CLEAN, Taint
-from tile_compiler.evaluate.values import Placeholder, Unknown, is_open
+from tile_compiler.evaluate.values import Unknown, is_open
 from tile_compiler.findings import Related
 from tile_compiler.ir.dtypes import INT32, DType
-from tile_compiler.ir.expr import Expr, Var
+from tile_compiler.ir.expr import Var
 from tile_compiler.source import Span
 from tile_compiler.syntax.tree import WORD, Statement
 from tile_compiler.targets import Target
@@ -204,7 +204,7 @@ class Run:
 
     def _sample(self, name: str, found: Guess, dtype: DType = INT32) -> Given:
         if not found.candidates:
-            return Given(_Anything(name))
+            return Given(AnyObject(name))
         self.candidates[name] = found.candidates
         if not found.factor:
             return self._sampled(name, found.candidates[0], found.recognised)
@@ -333,30 +333,3 @@ def _guess(m: Machine, name: str, annotation: str, text: str) -> Guess:
 
 def _is_known(value: object) -> bool:
     return not isinstance(value, Unknown)
-
-
-class _Anything(Placeholder):
-    """An argument that is an object of some unknown class. Its attributes and items are sampled by their names."""
-
-    def __init__(self, name: str) -> None:
-        self.name = name
-        self.unknown = Unknown(f"`{name}` is not given")
-
-    def attribute(self, context: Context, name: str) -> object:
-        m = cast(Machine, context)
-        unknown = Unknown(f"`{self.name}.{name}` is not given")
-        return m.run.stand_in(m, f"{self.name}.{name}", unknown) if m.run else unknown
-
-    def subscript(self, context: Context, key: object) -> object:
-        return self.attribute(context, key) if isinstance(key, str) else self.unknown
-
-    def call(self, context: Context, args: Sequence[object], keywords: Mapping[str, object]) -> object:
-        """An element-wise function, as in `y[i] = op(x[i])`, is sampled as the identity."""
-        m = cast(Machine, context)
-        is_statement = isinstance(m.frame.node, ast.Expr) and m.frame.node.value is m.site
-        scalars = args and all(isinstance(value, Expr) for value in args) and not keywords
-        if not (m.run and m.building and scalars) or is_statement:
-            return m.call(self.unknown, args, keywords)
-        m.run.extra[self.name] = m.run.arguments[self.name] = Argument("lambda x, *rest: x", "sample")
-        m.taint |= {self.name}
-        return args[0]

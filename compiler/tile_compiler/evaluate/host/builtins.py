@@ -205,6 +205,7 @@ def _descriptor(kind: str) -> Builtin:
 
 
 _CALLABLE = (Function, Jit, Partial, Class, Native, Builtin, DTypeName)
+_FROM_KEYS = Builtin("fromkeys", lambda m, keys, value=None: _dict(m, [(key, value) for key in items(m, keys)]))
 _CAST = "Use `T.cast`."
 _FUNCTIONS = (
     pure("int", int, _CAST),
@@ -234,7 +235,7 @@ _FUNCTIONS = (
     Builtin("len", _length),
     Builtin("list", lambda m, source=(): items(m, source)),
     Builtin("tuple", lambda m, source=(): tuple(items(m, source))),
-    Builtin("dict", _dict, lenient=True),
+    Builtin("dict", _dict, lenient=True, members=(_FROM_KEYS,)),
     Builtin("slice", lambda m, *bounds: attempt(slice, *bounds), lenient=True),
     Builtin("sorted", sort),
     Builtin("reversed", lambda m, source: items(m, source)[::-1]),

@@ -8,7 +8,6 @@ from tile_compiler.evaluate.context import Context
 from tile_compiler.evaluate.data import check_size, first_unknown, spread
 from tile_compiler.evaluate.machine import Machine
 from tile_compiler.evaluate.operators import attempt, host_number
-from tile_compiler.evaluate.signals import PythonError
 from tile_compiler.evaluate.signature import Signature, signature_of
 from tile_compiler.evaluate.values import NativeModule, NativeObject, Outside
 from tile_compiler.findings import Mistake, Refusal
@@ -18,8 +17,11 @@ from tile_compiler.ir.buffers import Buffer, Region
 class Builtin(NativeObject):
     """`function(machine, ...)`. Unless it is `lenient`, an unknown argument makes the result unknown."""
 
-    def __init__(self, name: str, function: Callable[..., object], *, lenient: bool = False) -> None:
+    def __init__(
+        self, name: str, function: Callable[..., object], *, lenient: bool = False, members: Sequence["Builtin"] = ()
+    ) -> None:
         self.name = name
+        self.members = {member.name: member for member in members}
         self.function = function
         self.lenient = lenient
 
@@ -33,14 +35,21 @@ class Builtin(NativeObject):
     def source_text(self) -> str:
         return self.name
 
+    def attribute(self, context: Context, name: str) -> object:
+        return self.members.get(name) or super().attribute(context, name)
+
+    def operate(self, context: Context, operator: str, other: object, reflected: bool) -> object:
+        """`int | float` is a tuple, as `isinstance` takes it."""
+        return (self, other) if operator == "or" else super().operate(context, operator, other, reflected)
+
     def call(self, context: Context, args: Sequence[object], keywords: Mapping[str, object]) -> object:
         if not self.lenient and (unknown := first_unknown((*args, *keywords.values()))):
             return spread(unknown, args)
         try:
             self.signature.bind(self.name, (context, *args), keywords)
-        except Mistake as mistake:
+        except Mistake:
             # Our model may take less than the real function does.
-            raise PythonError("TypeError", mistake.message) from None
+            raise Refusal(f"this use of `{self.name}` is not understood") from None
         result = self.function(cast(Machine, context), *args, **keywords)
         check_size(result)
         return result

@@ -1,46 +1,26 @@
 """The parts of the standard library that kernel factories use."""
 
 import itertools
-import math
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from tile_compiler.evaluate import operators
 from tile_compiler.evaluate.classes import Base, Class, Default, Descriptor, Instance, Partial
 from tile_compiler.evaluate.data import too_many_items
 from tile_compiler.evaluate.host.builtins import BUILTINS, fold
-from tile_compiler.evaluate.host.functions import Builtin, module, pure
+from tile_compiler.evaluate.host.functions import Builtin, constant, module, pure
+from tile_compiler.evaluate.host.numbers import NUMBER_MODULES
+from tile_compiler.evaluate.host.system import SYSTEM_MODULES
 from tile_compiler.evaluate.host.testing import ARGPARSE, PYTEST, namespace
 from tile_compiler.evaluate.host.torch import TORCH_MODULES
-from tile_compiler.evaluate.imports import find_module
-from tile_compiler.evaluate.indexing import items
+from tile_compiler.evaluate.indexing import items, subscript
 from tile_compiler.evaluate.machine import Machine
 from tile_compiler.evaluate.names import MISSING
 from tile_compiler.evaluate.signals import PythonError
-from tile_compiler.evaluate.values import NativeModule, Outside, Unknown
+from tile_compiler.evaluate.values import Construct, NativeModule, Outside, Unknown
 from tile_compiler.limits import MAX_ITEMS
 
-_MATH = (
-    math.ceil, math.floor, math.trunc, math.sqrt, math.isqrt, math.exp, math.log, math.log2, math.log10, math.pow,
-    math.gcd, math.fabs, math.sin, math.cos, math.tan, math.tanh, math.erf, math.isinf, math.isnan, math.isfinite,
-    math.ldexp, math.copysign,
-)  # fmt: skip
-_OPERATORS = (
-    "add",
-    "sub",
-    "mul",
-    "truediv",
-    "floordiv",
-    "mod",
-    "and_",
-    "or_",
-    "xor",
-    "lt",
-    "le",
-    "gt",
-    "ge",
-    "eq",
-    "ne",
-)
+_OPERATORS = "add sub mul truediv floordiv mod pow lshift rshift and_ or_ xor lt le gt ge eq ne"
 
 
 def _product(m: Machine, *sources: object, repeat: Any = 1) -> list[tuple[object, ...]]:
@@ -98,37 +78,62 @@ def _named_tuple(m: Machine, name: object, fields: object) -> Class:
     return made
 
 
-def _environment(m: Machine, name: object, default: object = None) -> object:
-    return m.guess(f"os.environ[{name!r}]", default)
+def _copy(m: Machine, value: object, deep: bool) -> object:
+    m.contents((value,))
+    inner = (lambda item: _copy(m, item, deep)) if deep else lambda item: item
+    if isinstance(value, Instance):
+        return Unknown("`deepcopy` of an object is not understood") if deep else _replace(m, value)
+    if isinstance(value, dict):
+        return {key: inner(item) for key, item in value.items()}
+    return type(value)(map(inner, value)) if isinstance(value, list | set | tuple) else value
 
 
-def _import(m: Machine, name: object) -> object:
-    return find_module(m, str(name), 0, m.frame.scope.module)
+def _listing(function: Callable[..., Iterable[object]]) -> Builtin:
+    """One of `itertools` that takes one source, and then numbers."""
+
+    def listed(m: Machine, source: object, *numbers: object) -> list[object]:
+        if any(isinstance(number, int) and number > MAX_ITEMS for number in numbers):
+            raise too_many_items()
+        found: list[object] = []
+        for item in operators.attempt(function, items(m, source), *numbers):
+            m.spend(1 + (len(item) if isinstance(item, tuple) else 0))
+            found.append(item)
+        return found
+
+    return Builtin(function.__name__, listed)
 
 
-def _find(m: Machine, name: object) -> object:
-    return _import(m, name) if name in ("tilelang", "torch") else Outside("what else is installed is not known")
+def _chain(m: Machine, sources: object) -> object:
+    return fold(m, "add", [items(m, source) for source in items(m, sources)], [])
+
+
+def _dedent(text: str) -> str:
+    import textwrap  # It compiles its patterns when imported.
+
+    return textwrap.dedent(str(text))
+
+
+class _Transparent(Construct):
+    """`contextlib.nullcontext()`."""
+
+    scoped = False
 
 
 def _operator(name: str) -> Builtin:
     return Builtin(name, lambda m, a, b: operators.binary(m, name.rstrip("_"), a, b))
 
 
+def _item_getter(m: Machine, key: object) -> Builtin:
+    return Builtin("itemgetter", lambda m, value: subscript(m, value, key))
+
+
 def _enum(*kinds: str) -> Class:
     return Class("Enum", [Base(kind) for kind in ("Enum", *kinds)], {})
 
 
-_IMPORT_UTILITIES = module("importlib.util", Builtin("find_spec", _find))
 _UNCHANGED = Builtin("lru_cache", _unchanged)
 _DATACLASS = Builtin("dataclass", _dataclass)
 _STANDARD = (
-    module(
-        "math",
-        *(pure(f"math.{function.__name__}", function) for function in _MATH),
-        pure("math.lcm", lambda a, b, c=1, d=1: math.lcm(a, b, c, d)),
-        Builtin("prod", lambda m, source, start=1: fold(m, "mul", source, start)),
-        pi=math.pi, e=math.e, tau=math.tau, inf=math.inf, nan=math.nan,
-    ),
     module(
         "functools",
         Builtin("partial", lambda m, function, /, *args, **keywords: Partial(function, args, keywords), lenient=True),
@@ -140,10 +145,11 @@ _STANDARD = (
     module(
         "itertools",
         Builtin("product", _product),
-        Builtin("chain", lambda m, *sources: fold(m, "add", [items(m, source) for source in sources], [])),
+        Builtin("chain", lambda m, *sources: _chain(m, sources), members=(Builtin("from_iterable", _chain),)),
+        *map(_listing, (itertools.combinations, itertools.permutations, itertools.islice, itertools.pairwise)),
         Builtin("accumulate", _accumulate),
     ),
-    module("operator", *map(_operator, _OPERATORS)),
+    module("operator", *map(_operator, _OPERATORS.split()), Builtin("itemgetter", _item_getter)),
     module(
         "dataclasses",
         _DATACLASS,
@@ -159,17 +165,23 @@ _STANDARD = (
     module(
         "typing",
         Builtin("cast", lambda m, kind, value: value, lenient=True),
-        NamedTuple=Base("NamedTuple"), TYPE_CHECKING=Outside("what is imported for type checkers is usually meant"),
+        NamedTuple=Base("NamedTuple"), TypedDict=Base("TypedDict"),
+        TYPE_CHECKING=Outside("what is imported for type checkers is usually meant"),
     ),
     module("collections", Builtin("namedtuple", _named_tuple), OrderedDict=BUILTINS["dict"]),
     module("types", Builtin("SimpleNamespace", namespace, lenient=True)),
-    module("importlib", Builtin("import_module", _import), util=_IMPORT_UTILITIES),
-    _IMPORT_UTILITIES,
     module("abc", ABC=Base("object")),
-    module("os", Builtin("getenv", _environment), environ=module("os.environ", Builtin("get", _environment))),
+    module(
+        "copy",
+        Builtin("copy", lambda m, value: _copy(m, value, False)),
+        Builtin("deepcopy", lambda m, value: _copy(m, value, True)),
+    ),
+    module("textwrap", pure("dedent", _dedent)),
+    module("contextlib", constant("nullcontext", _Transparent())),
     NativeModule("builtins", BUILTINS),
     ARGPARSE,
     PYTEST,
-    *map(module, ("sys", "time", "logging", "warnings", "random", "re", "numpy", "platform")),
 )  # fmt: skip
-MODULES: dict[str, object] = {each.name: each for each in (*_STANDARD, *TORCH_MODULES)}
+MODULES: dict[str, object] = {
+    each.name: each for each in (*_STANDARD, *NUMBER_MODULES, *SYSTEM_MODULES, *TORCH_MODULES)
+}

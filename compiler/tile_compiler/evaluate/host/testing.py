@@ -7,7 +7,7 @@ from typing import cast
 from tile_compiler.evaluate.classes import Class, Instance
 from tile_compiler.evaluate.context import Context
 from tile_compiler.evaluate.host.functions import Builtin, constant, module
-from tile_compiler.evaluate.imports import find_module
+from tile_compiler.evaluate.host.system import imported
 from tile_compiler.evaluate.indexing import items
 from tile_compiler.evaluate.machine import Machine
 from tile_compiler.evaluate.scopes import Function
@@ -83,7 +83,7 @@ PYTEST = module(
     "pytest",
     constant("raises", EXPECTED_FAILURE),
     Builtin("param", lambda m, /, *values, **options: _Parameters(values), lenient=True),
-    Builtin("importorskip", lambda m, name, **options: find_module(m, str(name), 0, m.frame.scope.module)),
+    Builtin("importorskip", imported),
     Builtin("skip", _skip, lenient=True),
     mark=module("pytest.mark", Builtin("parametrize", _parametrize)),
 )

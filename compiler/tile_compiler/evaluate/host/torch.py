@@ -16,6 +16,8 @@ from tile_compiler.evaluate.operators import attempt, binary
 from tile_compiler.evaluate.values import DTypeName, NativeObject, TorchDType, Unknown
 from tile_compiler.findings import Refusal
 from tile_compiler.ir.dtypes import dtype
+from tile_compiler.ops.scalar_types import LARGEST
+from tile_compiler.targets import MAX_THREADS, TARGETS, WARP
 
 _NAMES = (
     "float16 bfloat16 float32 float64 int8 int16 int32 int64 bool uint8 uint16 uint32 uint64 float4_e2m1fn_x2 "
@@ -237,10 +239,42 @@ def _capability(m: Machine, /, *args: object, **keywords: object) -> object:
 def _properties(m: Machine, /, *args: object, **keywords: object) -> Instance:
     major, minor = cast(tuple[int, int], _capability(m))
     count = m.guess("multiprocessor count", _MULTIPROCESSORS)
-    fields = {"major": major, "minor": minor, "multi_processor_count": count}
+    fields = {"major": major, "minor": minor, "multi_processor_count": count, "warp_size": WARP}
+    fields["max_threads_per_block"] = MAX_THREADS
+    fields["shared_memory_per_block_optin"] = (m.target if m.target.sm else TARGETS["sm_90a"]).shared_limit
     return Instance(Class("DeviceProperties", (Unknown(""),), {}), fields)
 
 
+def _integer_information(m: Machine, kind: object) -> object:
+    if not isinstance(kind, DTypeName) or not kind.dtype.is_integer:
+        return Unknown("`iinfo` of this value is not understood")
+    least, greatest = kind.dtype.limits
+    return module("iinfo", min=least, max=greatest, bits=kind.dtype.bits)
+
+
+def _float_information(m: Machine, kind: object = DTYPES["float32"]) -> object:
+    if not isinstance(kind, DTypeName) or kind not in _FLOAT_FORMATS:
+        return Unknown("`finfo` of this value is not understood")
+    largest, fraction, lowest = _FLOAT_FORMATS[kind]
+    tiny, bits = 2.0**lowest, kind.dtype.bits
+    return module("finfo", min=-largest, max=largest, eps=2.0**-fraction, tiny=tiny, smallest_normal=tiny, bits=bits)
+
+
+def _tensor(m: Machine, data: object, dtype: object = None, **options: object) -> object:
+    if type(data) not in (list, tuple) or any(type(item) not in (int, float) for item in cast(list[object], data)):
+        return Unknown("this tensor's shape is not followed")
+    return Tensor((len(cast(list[object], data)),), dtype or Unknown("an inferred dtype is not followed"))
+
+
+_FLOAT_FORMATS = {
+    name: (LARGEST[name], fraction, lowest)
+    for name, fraction, lowest in (
+        ("float64", 52, -1022), ("float32", 23, -126), ("bfloat16", 7, -126), ("float16", 10, -14),
+        ("float8_e4m3fn", 3, -6), ("float8_e5m2", 2, -14),
+    )
+}  # fmt: skip
+"""The largest value, the bits of the fraction, and the lowest normal exponent."""
+TYPE_INFORMATION = (Builtin("iinfo", _integer_information), Builtin("finfo", _float_information))
 _ELEMENTWISE = [Builtin(name, _like, lenient=True) for name in _SAME_SHAPE]
 _FUNCTIONAL = module("torch.nn.functional", *_ELEMENTWISE)
 _NN = module(
@@ -262,6 +296,8 @@ _TORCH = module(
     _maker("randperm", "int64", lambda args: args[:1]),
     *(Builtin(f"{name}_like", _like, lenient=True) for name in ("randn", "rand", "empty", "zeros", "ones", "full")),
     *_ELEMENTWISE,
+    *TYPE_INFORMATION,
+    Builtin("tensor", _tensor, lenient=True),
     constant("device", _DEVICE),
     Builtin("Size", lambda m, sizes: tuple(_sizes((sizes,)))),
     Tensor=_Kind(Tensor), dtype=_Kind(TorchDType), cuda=_CUDA, nn=_NN, autograd=_AUTOGRAD,
