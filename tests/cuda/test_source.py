@@ -49,6 +49,13 @@ def test_any_python_name_is_usable(tmp_path):
     assert actual == pytest.approx(expected)
 
 
+def test_indices_keep_their_names():
+    text = kernel("lane, warp = tx % 32, tx // 32", "at = lane * 4 + warp", "if at > 2: B[at] = A[at - lane]")
+    code = generated(text).text
+    assert "const int at = lane * 4 + warp;" in code and "if (at > 2)" in code and "B[at] = " in code
+    assert_lowering_agrees(text)
+
+
 def test_a_variable_starts_at_zero():
     lines = ('n, x = T.alloc_var("int32"), T.alloc_var("float16")', "n += tx", "x += A[tx]", "B[n] = x")
     code = generated(kernel(*lines)).text

@@ -16,6 +16,7 @@ from tile_compiler.cuda.passes.accesses import Accesses
 from tile_compiler.cuda.passes.arena import pack
 from tile_compiler.cuda.passes.barriers import synchronise
 from tile_compiler.cuda.passes.block_order import reorder_blocks
+from tile_compiler.cuda.passes.naming import restore_names
 from tile_compiler.cuda.passes.tidy import Tidy
 from tile_compiler.cuda.pipelines import stage_counts
 from tile_compiler.cuda.program import Mode, Program
@@ -149,7 +150,7 @@ class _Builder:
         if any(_says_aliased(stmt) for stmt in statements(launch.body)):
             lowered = replace(lowered, options={**lowered.options, "may_alias": True})
         tidy = Tidy(accesses)
-        lowered = replace(lowered, body=tidy.block(lowered.body))
+        lowered = replace(lowered, body=tidy.block(restore_names(lowered.body) if self.found.lets else lowered.body))
         self.offsets.update(arena.offsets)
         self.shared_bytes.append(lowering.bound(arena.bytes))
         for flat, offset in arena.offsets.items():

@@ -4,7 +4,7 @@ import math
 import struct
 from collections.abc import Callable
 
-from tile_compiler.c_text import CHOICE, OR, PRIMARY, PRODUCT, UNARY, CPrinter, Names, Piece, bracket
+from tile_compiler.c_text import CHOICE, COMPARE, OR, PRIMARY, PRODUCT, SUM, UNARY, CPrinter, Names, Piece, bracket
 from tile_compiler.cuda.emit.prelude import Prelude
 from tile_compiler.cuda.lanes import is_lanewise, lane_of
 from tile_compiler.findings import Refusal
@@ -48,6 +48,7 @@ PAIR_CASTS = {
 }
 """The helpers that take two float32 values to the bits of two narrower ones."""
 
+_MIRRORED = {"lt": ">", "le": ">="}
 _COMPOUND = {"add": "+", "sub": "-", "mul": "*"}
 
 Intrinsic = Callable[["Printer", Call], Piece]
@@ -142,6 +143,8 @@ class Printer(CPrinter):
 
     def binary(self, node: Binary) -> Piece:
         op, a, b, dtype = node.op, node.a, node.b, node.a.dtype
+        if op in _MIRRORED and type(a) is Const and type(b) is not Const and dtype.bits >= 32:
+            return f"{self.text(b, SUM)} {_MIRRORED[op]} {self.text(a, SUM)}", COMPARE
         if not dtype.is_float:
             return super().binary(node)
         if dtype.bits < 16 or (is_narrow(dtype) and op not in ("add", "sub", "mul", "min", "max", *COMPARISONS)):

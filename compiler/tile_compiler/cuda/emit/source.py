@@ -1,5 +1,8 @@
 """Writes a thread-level program as one CUDA file, in which each line keeps the origin of its statement."""
 
+from itertools import zip_longest
+from typing import TypeGuard
+
 from tile_compiler.c_text import SUM, Names, comment
 from tile_compiler.cuda.emit.expressions import WORDS, Printer, is_narrow
 from tile_compiler.cuda.emit.imported import Imported
@@ -10,11 +13,11 @@ from tile_compiler.cuda.program import ARENA_ALIGNMENT, Program
 from tile_compiler.cuda.refusals import Placed
 from tile_compiler.findings import Refusal
 from tile_compiler.generated import Entry, Generated, Line
-from tile_compiler.ir.arith import product
+from tile_compiler.ir.arith import loads, product
 from tile_compiler.ir.buffers import Buffer, Scope
 from tile_compiler.ir.dtypes import INT64
 from tile_compiler.ir.expr import Expr, Var, constant
-from tile_compiler.ir.statements import Allocate, Block, For, If, Launch, Let, Stmt, While
+from tile_compiler.ir.statements import Allocate, Block, For, If, Launch, Let, Stmt, Store, While
 from tile_compiler.ir.traverse import statements
 from tile_compiler.ops.barrier import Barrier
 from tile_compiler.source import Origin
@@ -39,6 +42,14 @@ def emit(program: Program) -> Generated:
     title = comment(f"tile-lint's lowering of `{kernel.name}` for {kernel.target.name}. TileLang's own code differs.")
     front = map(Line, (title, "", *printer.prelude.lines(printer.types)))
     return Generated("cuda", (*front, *lines[:-1]), tuple(entries), program.placements, program.notes)
+
+
+def _initialises(stmt: Stmt | None, declaration: Allocate) -> TypeGuard[Store]:
+    """It is the `init` of a `T.alloc_var`. Any other store keeps a line of its own, for the line map."""
+    cell = declaration.buffer
+    if not isinstance(stmt, Store) or stmt.buffer is not cell or stmt.origin != declaration.origin:
+        return False
+    return all(load.buffer is not cell for load in loads(stmt.value))
 
 
 class _Function:
@@ -115,9 +126,23 @@ class _Function:
         return f"{self.printer.declared_type(var)} {self._name(var)}"
 
     def _block(self, block: Block) -> None:
-        for stmt in block:
+        initial = None
+        for stmt, following in zip_longest(block, block[1:]):
             with Placed(stmt.origin):
-                self._statement(stmt)
+                if stmt is initial:
+                    continue
+                if isinstance(stmt, Allocate) and stmt.buffer.scope is Scope.VAR:
+                    initial = following if _initialises(following, stmt) else None
+                    self._variable(stmt, initial)
+                else:
+                    self._statement(stmt)
+
+    def _variable(self, stmt: Allocate, initial: Store | None) -> None:
+        """TileLang starts one at zero, and kernels rely on it."""
+        dtype = stmt.buffer.dtype
+        value = self.printer.cut(initial.value) if initial else "{}" if dtype.lanes > 1 or is_narrow(dtype) else "0"
+        self.arrays.append((len(self.lines), stmt.buffer))
+        self._line(f"{self.printer.type_name(dtype)} {self._name(stmt.buffer)} = {value};", stmt.origin)
 
     def _nested(self, block: Block) -> None:
         outer = self.indent
@@ -180,12 +205,9 @@ class _Function:
             self._line(f"{type_name}* {name} = ({type_name}*)(arena + {self.program.offsets[buffer]});", origin)
             return
         self.arrays.append((len(self.lines), buffer))
-        if buffer.scope is Scope.VAR:  # TileLang starts one at zero, and kernels rely on it.
-            is_class = buffer.dtype.lanes > 1 or is_narrow(buffer.dtype)
-            self._line(f"{type_name} {name} = {'{}' if is_class else 0};", origin)
-        elif constant(buffer.shape[0]) is None:
+        if constant(buffer.shape[0]) is None:
             raise Refusal(f"the size of `{buffer.name}` is known only at run time")
-        elif buffer.dtype.storage_bits < 8:  # Storing half a byte reads the other half.
+        if buffer.dtype.storage_bits < 8:  # Storing half a byte reads the other half.
             self._line(f"{type_name} {name}[{buffer.bytes}] = {{}};", origin)
         else:
             self._line(f"{type_name} {name}[{max(1, buffer.shape[0].lo)}];", origin)
