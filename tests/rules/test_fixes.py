@@ -108,6 +108,16 @@ def test_a_clear_is_written_where_the_buffer_has_its_name_and_with_the_files_ali
     assert "L.clear(total)\n        for k in" in text and not problems(text)
 
 
+def test_no_clear_is_offered_for_a_sum_within_each_parallel_iteration():
+    body = """
+        total = T.alloc_local((1,), "float32")
+        for j in T.Parallel(512):
+            total[0] += X[bx, j % 128]
+            Y[bx * 4 + j // 128, j % 128] = total[0]
+    """
+    assert [found.fix for found in problems(kernel(body))] == [None]
+
+
 def test_zero_is_not_offered_as_the_start_of_a_maximum():
     body = """
         best = T.alloc_local((1,), "float32")

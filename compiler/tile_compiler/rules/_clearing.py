@@ -1,11 +1,12 @@
 """Accumulators, and where to clear one."""
 
+from tile_compiler.analysis.dependence import dependence
 from tile_compiler.analysis.sites import Site, inactive_uses, survey
 from tile_compiler.facts import Facts
 from tile_compiler.findings import Edit, Fix
 from tile_compiler.ir.buffers import Scope
 from tile_compiler.ir.expr import Binary, Cast, Expr, Sum
-from tile_compiler.ir.statements import For, Launch, Parallel, Stmt, Store, While
+from tile_compiler.ir.statements import For, If, Launch, Parallel, Stmt, Store, While
 from tile_compiler.ops.atomic import Atomic, AtomicTile
 from tile_compiler.ops.gemm import Gemm
 from tile_compiler.ops.reduce import Reduce
@@ -53,7 +54,7 @@ def _rescales(facts: Facts, read: Site) -> bool:
 
 
 def clear_before(facts: Facts, read: Site) -> Fix | None:
-    """Inserts `T.clear` in front of the loops in which the buffer is only accumulated into."""
+    """Inserts `T.clear` in front of the loops and branches in which the buffer is only accumulated into."""
     found, buffer = facts.of(survey), read.buffer.storage
     if facts.kernel.target.family.startswith("ascend") or buffer.scope is Scope.TMEM or not adds(facts, read):
         return None
@@ -68,9 +69,13 @@ def clear_before(facts: Facts, read: Site) -> Fix | None:
     anchor: Stmt = read.stmt
     for parent in reversed(read.context.parents[len(declared) :]):
         used = any(parent in site.context.parents and not updates(facts, site) for site in sites)
+        if used and buffer.scope is Scope.LOCAL and found.contexts[anchor].parallel:
+            return None  # It starts afresh in each iteration of `T.Parallel`, where no tile operation can stand.
         if isinstance(parent, Launch) or (used and not found.contexts[anchor].parallel):
             break
-        if isinstance(parent, For | While | Parallel):
+        # A fragment belongs to the threads that a branch picks.
+        picks = isinstance(parent, If) and not facts.of(dependence).uniform(parent.condition)
+        if isinstance(parent, For | While | Parallel | If) and not (picks and buffer.scope is Scope.FRAGMENT):
             anchor = parent
     # The buffer's name means something only in the function that allocates it.
     depth = len(buffer.origin.calls)
@@ -78,7 +83,12 @@ def clear_before(facts: Facts, read: Site) -> Fix | None:
     prefix = dialect_prefix(facts, buffer.origin)
     line = statements_around(facts, span)[-1]
     indent = facts.lines(span.path)[line.line - 1][: line.column - 1]
-    if not prefix or anchor.origin.calls[:depth] != buffer.origin.calls or indent.strip():
+    if (
+        line.keyword in ("elif", "else")
+        or not prefix
+        or anchor.origin.calls[:depth] != buffer.origin.calls
+        or indent.strip()
+    ):
         return None
     start = Span(span.path, line.line, line.column, line.line, line.column)
     # With a macro called in a loop, or a total that is used as it grows, the place is a guess.

@@ -43,6 +43,11 @@ def _matters(facts: Facts, read: Site, offsets: list[Var]) -> Expr:
         tensor, target = stmt.buffer, stmt.indices
     else:
         return FALSE
+    # A workspace, or a tile that is padded for the hardware, is often stored whole.
+    if facts.kernel.target.family.startswith("ascend") or not (
+        tensor.storage in facts.kernel.outputs or read.buffer.scope is Scope.LOCAL
+    ):
+        return FALSE
     inside = (binary("lt", at, size) for at, size in zip(target, tensor.shape, strict=True))
     return all_of([*inside, *(binary("le", 0, at) for at in target)])
 

@@ -1,12 +1,13 @@
 """The search behind parallel-race and block-race."""
 
+import ast
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from tile_compiler.analysis.collisions import Collision, Rivals, collisions
 from tile_compiler.analysis.proofs import evidence
 from tile_compiler.analysis.provenance import Private, difference, sources
-from tile_compiler.analysis.sites import Site, core_of
+from tile_compiler.analysis.sites import Site, core_of, survey
 from tile_compiler.analysis.solver import Budget
 from tile_compiler.facts import Facts
 from tile_compiler.findings import Finding, finding
@@ -18,7 +19,8 @@ from tile_compiler.layout.algebra import Layout
 from tile_compiler.layout.inference import inferences
 from tile_compiler.layout.prediction import certain_layout
 from tile_compiler.ops.fill import Fill
-from tile_compiler.rules._text import show_element, show_point
+from tile_compiler.rules._text import show_element, show_point, statements_around
+from tile_compiler.syntax.tree import WORD, walk
 
 STEPS_PER_KERNEL = 160
 _NEIGHBOURS = 12
@@ -122,7 +124,22 @@ def compounds(value: Expr, old: object) -> bool:
     )
 
 
-def report(rule: str, race: Race, who: str, advice: str) -> Finding:
+def _holds_at_any_size(facts: Facts, race: Race) -> bool:
+    """An unconditional update whose index, as written, leaves out a variable that takes several values."""
+    write, (first, second, _) = race.write, race.collision
+    loop = facts.of(survey).loops[next(var for var in race.rivals.racing if first.get(var, 0) != second.get(var, 0))]
+    if not race.is_update or write.context.guards or write.origin.calls != loop.stmt.origin.calls:
+        return False
+    if loop.kind == "thread" or (loop.stmt.origin.sampled and not loop.extent.vars):
+        return False
+    # A name that is set within the loop may hide the variable, and a sampled size may have folded it away there.
+    header = statements_around(facts, loop.stmt.origin.span)[-1]
+    nodes = (node for line in walk(header.body) for root in line.nodes if not line.body for node in ast.walk(root))
+    hiding = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
+    return {loop.var.name, *hiding}.isdisjoint(WORD.findall(facts.text(write.origin.span)))
+
+
+def report(facts: Facts, rule: str, race: Race, who: str, advice: str) -> Finding:
     """`who` names the rivals, in the plural."""
     write, other, (first, second, indices) = race.write, race.other, race.collision
     named = [var for var in race.rivals.racing if var.lo != var.hi]
@@ -147,5 +164,10 @@ def report(rule: str, race: Race, who: str, advice: str) -> Finding:
         if each.kind == "parallel" and each.stmt is not loop
     ]
     return finding(
-        rule, write.origin, f"{problem}. {advice}", related=related, because=evidence(write) + evidence(other)
+        rule,
+        write.origin,
+        f"{problem}. {advice}",
+        related=related,
+        because=evidence(write) + evidence(other),
+        any_size=_holds_at_any_size(facts, race),
     )

@@ -78,14 +78,14 @@ def _in_launch(facts: Facts, launch: Launch, inside: list[Stmt], budget: Budget)
 
     unordered = _same_write if any(map(_orders_blocks, inside)) else _any_pair
     races = list(Search(facts, Rivals(launch.block_vars, outside), per_block, unordered, budget).races(sites))
-    yield from (report("block-race", race, "blocks", _advice(race, "block")) for race in races)
+    yield from (report(facts, "block-race", race, "blocks", _advice(race, "block")) for race in races)
     if facts.kernel.target.family != "cuda" and launch.thread_vars:
         reported = {race.write.buffer.storage for race in races}
         sites = [site for site in sites if site.buffer.storage not in reported and core_of(site) != "cube"]
         rivals = Rivals(launch.thread_vars, outside.union(launch.block_vars))
         unordered = _same_write if any(isinstance(stmt, CrossFlag | SyncAll) for stmt in inside) else _any_pair
         for race in Search(facts, rivals, per_core, unordered, budget).races(sites):
-            yield report("block-race", race, "vector cores", _advice(race, "core"))
+            yield report(facts, "block-race", race, "vector cores", _advice(race, "core"))
 
 
 def _any_pair(write: Site, other: Site) -> bool:

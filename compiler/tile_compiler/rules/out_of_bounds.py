@@ -46,7 +46,7 @@ from tile_compiler.facts import Facts
 from tile_compiler.findings import Finding, finding
 from tile_compiler.ir.arith import all_of, binary
 from tile_compiler.ir.buffers import Buffer, Scope
-from tile_compiler.ir.expr import ONE, constant
+from tile_compiler.ir.expr import ONE, Expr, constant
 from tile_compiler.ir.printer import show, show_region, show_shape
 from tile_compiler.rules._text import show_point, written_indices
 from tile_compiler.syntax.tree import WORD
@@ -75,7 +75,7 @@ def check(facts: Facts) -> Iterator[Finding]:
 
 
 def _witness(facts: Facts, site: Site, axis: int, budget: Budget) -> Point | None:
-    start, extent, size = site.region.starts[axis], site.region.extents[axis], site.buffer.shape[axis]
+    start, extent, size = site.region.starts[axis], site.region.extents[axis], _size(site.buffer, axis)
     if (start.lo >= 0 and start.hi + extent.hi <= size.lo) or (start.hi < 0 <= start.lo + size.lo):
         return None
     if site.buffer.scope is not Scope.GLOBAL:
@@ -97,6 +97,14 @@ def _witness(facts: Facts, site: Site, axis: int, budget: Budget) -> Point | Non
     if extent is ONE and find(facts, context, binary("le", 0, start), budget) is not None:
         return find(facts, context, binary("lt", start, 0), budget)
     return None
+
+
+def _size(buffer: Buffer, axis: int) -> Expr:
+    """A flat window into another buffer works as a pointer does, and reaches to that buffer's end."""
+    whole = buffer.storage.bytes
+    if buffer.base is None or len(buffer.shape) > 1 or whole is None:
+        return buffer.shape[axis]
+    return binary("max", buffer.shape[axis], whole * 8 // buffer.dtype.storage_bits - buffer.offset)
 
 
 def _shaped_by_its_loops(facts: Facts, fragment: Buffer) -> bool:

@@ -100,7 +100,7 @@ def _between_iterations(facts: Facts, loop: Parallel, sites: list[Site], budget:
     rivals = Rivals(loop.vars, frozenset(each.var for each in outside.loops))
     for race in Search(facts, rivals, _per_thread, unordered, budget).races(sites):
         if not race.is_update or _on_two_threads(facts, loop, race):
-            yield report("parallel-race", race, "iterations", _advice(race))
+            yield report(facts, "parallel-race", race, "iterations", _advice(race))
 
 
 def _on_two_threads(facts: Facts, loop: Parallel, race: Race) -> bool:
@@ -129,7 +129,7 @@ def _between_threads(facts: Facts, sites: list[Site], context: Context, budget: 
     ):
         for race in Search(facts, rivals, _per_thread, unordered, budget).races(sites):
             advice = f"Outside `T.Parallel`, every thread runs this statement. {_advice(race)}"
-            yield report("parallel-race", race, "threads", advice)
+            yield report(facts, "parallel-race", race, "threads", advice)
             return
 
 

@@ -4,7 +4,7 @@ Registers and shared memory start with whatever they last held, which is often z
 production. `T.gemm`, `+=` and a reduction with `clear=False` all read their target. Branches on the thread index run
 side by side, so a write in one of them may precede a read in another. `T.alloc_var` starts at zero.
 An output from `out_idx` or `T.empty` does not, so it is reported too if the kernel only ever adds into it.
-A part of a buffer that no write covers is reported only where it is added into, reduced over or stored in a tensor.
+A part of a buffer that no write covers is reported only where it is added into, reduced over or stored in an output.
 
 Bad:
 
