@@ -147,6 +147,17 @@ def test_helpers_read_from_a_file_leave_the_kernel_understood():
     assert_marks(library("T.import_source(SOURCE)\nx[row, 0] = 0", before=before))
 
 
+def test_the_default_of_a_tuned_wrapper_is_not_passed_on():
+    wrapper = """
+@tilelang.autotune(configs=[{"block": 32}])
+@tilelang.jit
+def tuned(n, block=4096):
+    return scale(n, block)
+tuned(64)
+"""
+    assert found("block", FACTORY.replace("@tilelang.jit(out_idx=[1])", "") + wrapper)[0][1] == "sample"
+
+
 def test_a_symbol_is_one_unknown_number_and_not_all_of_them():
     assert_marks(library("tile = T.alloc_shared((8,), 'float32')\nT.clear(tile)\nx[row, 0] = tile[row_]", "n, row_"))
 

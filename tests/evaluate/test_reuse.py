@@ -1,8 +1,17 @@
 """Kernels are evaluated again exactly when something that they read has changed."""
 
+import os
+import random
+import re
+
 import pytest
 
-from tests.support import check
+from tests.support import ROOT, check
+from tile_compiler.driver import check_file
+from tile_compiler.ir.printer import show_block
+from tile_compiler.ir.traverse import statements
+from tile_compiler.options import Options, SourceFile
+from tile_lsp.workspace.modules import ModuleLoader
 
 TEXT = """
 from sizes import ROWS
@@ -56,6 +65,26 @@ def test_a_changed_module_is_seen():
 def test_a_changed_macro_is_seen():
     assert not first_kernel().findings
     assert first_kernel(TEXT.replace("x[at, 0]", "x[at]")).findings
+
+
+def summary(text, path):
+    report = check_file(SourceFile(path, text), ModuleLoader([], {}), Options(specialisations=2))
+    built = [each for kernel in report.kernels for each in kernel.function.specialisations]
+    places = [[stmt.origin.span[1:] for stmt in statements(each.kernel.body)] for each in built if each.kernel]
+    code = [show_block(each.kernel.body) for each in built if each.kernel]
+    return [(found.rule, found.span[1:], found.message) for found in report.findings], places, code
+
+
+def test_a_run_of_random_edits_gives_what_a_fresh_look_does():
+    rng = random.Random(1)
+    text = "".join((ROOT / "examples" / name).read_text(encoding="utf-8") for name in ("matmul.py", "layer_norm.py"))
+    lines = (text + TEXT.replace("from sizes import ROWS", "ROWS = 4")).split("\n")
+    for number in range(int(os.environ.get("TILE_LINT_FUZZ", 40))):
+        edited, at = list(lines), rng.randrange(len(lines))
+        line = lines[at]
+        edited[at : at + 1] = rng.choice([["", line], [line, line], [], [re.sub(r"\b\d+", "16", line)], [line[:20]]])
+        changed = "\n".join(edited)
+        assert summary(changed, "/project/edited.py") == summary(changed, f"/project/fresh{number}.py"), changed
 
 
 def test_ranges_follow_an_inserted_line():

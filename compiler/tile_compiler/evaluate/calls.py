@@ -152,7 +152,7 @@ def _call_user(
     if m.site and m.building:
         _note_parts(m, m.site, signature)
     try:
-        values = signature.bind(function.name, args, keywords, partial=factory is not None)
+        values = signature.bind(function.name, args, keywords, partial=factory is not None or bool(jit and jit.tuner))
     except Mistake as mistake:
         if function.wrapped:
             raise Refusal(f"the decorator of `{function.name}` is not understood") from mistake
@@ -160,6 +160,10 @@ def _call_user(
     marks = signature.bind(function.name, given[0], given[1], partial=True) if m.taint else {}
     arguments = {name: Given(value, _union(marks.get(name, CLEAN))) for name, value in values.items()}
     if factory is None:
+        if isinstance(tuned := m.wrappers.get(function.line), Jit) and tuned.tuner:
+            # A wrapper around another factory. Its configs replace the defaults of its sizes.
+            sizes = [name for name in signature.names if type(signature.defaults.get(name, 0)) is int]  # Or required.
+            arguments = {name: Given(Unknown(f"`{name}` is tuned")) for name in sizes} | arguments
         result = enter(m, function, arguments)
         if jit and isinstance(result, PrimFunc):
             result.configure(jit.settings)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from typing import cast
 
 from tile_compiler.syntax.tree import Statement
 
@@ -18,9 +19,10 @@ _MOST_VALUES = 8
 
 
 def _index(line: Statement) -> dict[str, list[int | str]]:
-    found = line.notes.get(_index)
-    if not isinstance(found, dict):
-        found = line.notes[_index] = {}
+    found = cast(dict[str, list[int | str]] | None, line.notes.get(_index))
+    if found is None:
+        found = {}
+        line.notes[_index] = found
         for name, values in _GIVEN.findall(line.whole_text):
             parts = re.findall(_LITERAL, values)
             found.setdefault(name, []).extend(int(part) if part.isdigit() else part[1:-1] for part in parts)

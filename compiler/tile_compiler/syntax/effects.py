@@ -59,7 +59,7 @@ def effects_of(nodes: Iterable[ast.stmt]) -> Effects:
                     targets.append(method)
                 case ast.Return() | ast.Break() | ast.Continue():
                     leaves = True
-    changed = set()
+    changed: set[str] = set()
     while targets:
         target = targets.pop()
         if isinstance(target, ast.Tuple | ast.List):

@@ -93,7 +93,7 @@ def _join_to_opening_line(lines: list[LogicalLine]) -> None:
 def _scan(text: str, start: int) -> tuple[int | None, list[tuple[int, int]]]:
     """Where the logical line ends, or None if a bracket stays open, and the comments on the way."""
     brackets: list[str] = []
-    comments = []
+    comments: list[tuple[int, int]] = []
     for token in _TOKEN.finditer(text, start):
         first = text[token.start()]
         if first == "\n":
