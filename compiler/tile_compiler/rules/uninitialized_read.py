@@ -5,6 +5,7 @@ production. `T.gemm`, `+=` and a reduction with `clear=False` all read their tar
 side by side, so a write in one of them may precede a read in another. `T.alloc_var` starts at zero.
 An output from `out_idx` or `T.empty` does not, so it is reported too if the kernel only ever adds into it.
 A part of a buffer that no write covers is reported only where it is added into, reduced over or stored in an output.
+A copy or computation whose result never leaves the chip is left alone.
 
 Bad:
 
@@ -48,15 +49,17 @@ from itertools import permutations
 from tile_compiler.analysis.cells import unfold
 from tile_compiler.analysis.collisions import may_overlap
 from tile_compiler.analysis.dependence import dependence
+from tile_compiler.analysis.escapes import escapes
 from tile_compiler.analysis.liveness import overwrites
 from tile_compiler.analysis.proofs import context_of, evidence, find
 from tile_compiler.analysis.sites import Context, Site, core_of, exclusive, inactive_uses, may_write, survey
+from tile_compiler.analysis.solver import Point
 from tile_compiler.analysis.strides import injective
 from tile_compiler.facts import Facts
 from tile_compiler.findings import Finding, finding
 from tile_compiler.ir.arith import all_of, binary, negate
 from tile_compiler.ir.buffers import Buffer, Scope, static
-from tile_compiler.ir.expr import FALSE, TRUE, Var
+from tile_compiler.ir.expr import FALSE, TRUE, Expr, Var
 from tile_compiler.ir.printer import show_region
 from tile_compiler.ir.statements import Assume, Evaluate
 from tile_compiler.ops.ascend.annotation import PinAddress
@@ -159,15 +162,25 @@ def _examine(facts: Facts, read: Site, writes: list[Site]) -> Finding | None:
     point = find(facts, context, all_of([*missed, *first, reads]), free=offsets_of(element, read))
     if point is None or misnamed(facts, found.positions[found.allocations[read.buffer.storage]], read.position):
         return None
+    # A missing clear is worth knowing of before the store has been typed.
+    if not adds(facts, read) and not escapes(facts, read.stmt):
+        return None
+    return _report(facts, read, writes, point, missed, element if earlier else None)
 
-    buffer = read.buffer
+
+def _report(
+    facts: Facts, read: Site, writes: list[Site], point: Point, missed: list[Expr], element: tuple[Expr, ...] | None
+) -> Finding:
+    """`element` is given if earlier writes cover other parts of what is read."""
+    found, buffer = facts.of(survey), read.buffer
+    before = [write for write in writes if write.position < read.position]
     # A sampled thread count can turn off the branch of a producer that comes later in the text.
     in_order = buffer.scope in _PER_THREAD
     because = switched_off(inactive_uses(facts, buffer.storage), read.stmt.origin if in_order else None)
     if before:
         named = {var for part in (*missed, *read.region.starts) for var in part.vars if var in found.loops}
         when = f" when `{show_point(point, named)}`" if named else ""
-        what = show_element(buffer, [unfold(facts, at) for at in element], point) if earlier else None
+        what = show_element(buffer, [unfold(facts, at) for at in element], point) if element is not None else None
         problem = f"`{what or show_region(read.region)}` is read{when}, but no earlier write reaches it"
         because += [origin for site in (read, *before) for origin in evidence(site)]
     elif adds(facts, read):
@@ -186,7 +199,7 @@ def _examine(facts: Facts, read: Site, writes: list[Site]) -> Finding | None:
         related=related,
         because=because,
         any_size=not before and not _may_clear_itself(facts, read),
-        fix=clear_before(facts, read) if not earlier else None,
+        fix=clear_before(facts, read) if element is None else None,
     )
 
 
@@ -198,7 +211,7 @@ def _may_clear_itself(facts: Facts, read: Site) -> bool:
 
 def _advice(facts: Facts, read: Site, buffer: Buffer) -> str:
     a2 = facts.kernel.target.family == "ascend-a2"
-    if buffer.scope is Scope.L0C:
+    if buffer.scope is Scope.L0C and isinstance(read.stmt, Gemm):
         keyword = "init" if a2 else "clear_accum"
         return f"Pass `{keyword}=True` to the first product, or `{keyword}=(k == 0)` in a loop over `k`"
     if adds(facts, read):
