@@ -24,7 +24,7 @@ def make():
 
 make()
 """
-_ACCUMULATORS = {"float16": "float32", "bfloat16": "float32", "float32": "float32", "int8": "int32"}
+_ACCUMULATORS = {**dict.fromkeys(("float16", "bfloat16", "float32", "float8_e4m3fn"), "float32"), "int8": "int32"}
 
 
 def kernel_file(threads: int, body: str, **tensors: tuple[tuple[int, ...], str]) -> str:
@@ -37,21 +37,26 @@ def policy(name: str) -> str:
     return f"policy=T.GemmWarpPolicy.{name}"
 
 
+def _operand_type(rng: random.Random, target: str) -> str:
+    return rng.choice([kind for kind in _ACCUMULATORS if target != "sm_80" or "float8" not in kind])
+
+
 def partition(rng: random.Random, target: str) -> str:
     """One GEMM of any size."""
     m, n = rng.choice([8, 16, 32, 48, 64, 80, 96, 128, 192]), rng.choice([8, 12, 16, 24, 32, 48, 64, 96, 128])
-    k, kind = rng.choice([8, 16, 32, 32, 48, 64, 64]), rng.choice(list(_ACCUMULATORS))
+    k, kind = rng.choice([8, 16, 32, 32, 48, 64, 64]), _operand_type(rng, target)
+    flipped = kind.endswith("float16") and rng.random() < 0.5
     body = f"""
         left = T.alloc_shared(({m}, {k}), "{kind}")
-        right = T.alloc_shared(({n}, {k}), "{kind}")
+        right = T.alloc_shared({(k, n) if flipped else (n, k)}, "{kind}")
         acc = T.alloc_fragment(({m}, {n}), "{_ACCUMULATORS[kind]}")
         T.copy(X[0, 0], left)
         T.copy(X[256, 0], right)
-        T.gemm(left, right, acc, transpose_B=True, clear_accum=True, {policy(rng.choice(POLICIES))})
+        T.gemm(left, right, acc, transpose_B={not flipped}, clear_accum=True, {policy(rng.choice(POLICIES))})
         T.copy(acc, Y[b * 256, 0])
     """
-    threads = rng.choice([32, 64, 96, 128, 128, 192, 256, 256, 384])
-    return kernel_file(threads, body, X=((512, 64), kind), Y=((512, 128), _ACCUMULATORS[kind]))
+    threads = rng.choice([32, 32, 64, 64, 96, 128, 128, 192, 256, 384])
+    return kernel_file(threads, body, X=((512, 128), kind), Y=((512, 128), _ACCUMULATORS[kind]))
 
 
 def _as_annotation(layout: Layout) -> str:
@@ -69,7 +74,7 @@ def owners(rng: random.Random, target: str) -> str:
     """A GEMM's fragment meets one annotated with our idea of its layout, so any difference is TileLang's error."""
     while True:
         m, n, k = rng.choice([16, 32, 64, 128]), rng.choice([16, 32, 64]), rng.choice([32, 64])
-        kind, threads, side = rng.choice(list(_ACCUMULATORS)), rng.choice([32, 64, 128, 256]), rng.choice("aabcc")
+        kind, threads, side = _operand_type(rng, target), rng.choice([32, 64, 128, 256]), rng.choice("aabcc")
         flipped = kind.endswith("float16") and rng.random() < 0.4
         types = dtype(kind), dtype(kind), dtype(_ACCUMULATORS[kind])
         chosen = rng.choice(POLICIES)
@@ -97,7 +102,8 @@ def owners(rng: random.Random, target: str) -> str:
 def chain(rng: random.Random, target: str) -> str:
     """Two GEMMs joined by a fragment operand, a sum, or row statistics."""
     m, n = rng.choice([32, 64, 64, 128]), rng.choice([32, 64])
-    first, second = (policy(rng.choice([*POLICIES, "FullRow"])) for _ in range(2))
+    kind = rng.choice(["float16", "float16", "float32" if target == "sm_80" else "float8_e4m3fn"])
+    first, second = (f"transpose_B=True, {policy(rng.choice([*POLICIES, 'FullRow']))}" for _ in range(2))
     joint = rng.choice(
         [
             f"T.copy(hidden, narrow)\nT.gemm(narrow, ws, out, clear_accum=True, {second})",
@@ -109,18 +115,18 @@ def chain(rng: random.Random, target: str) -> str:
         ]
     )
     body = f"""
-        xs = T.alloc_shared(({m}, {n}), "float16")
-        ws = T.alloc_shared(({n}, {n}), "float16")
+        xs = T.alloc_shared(({m}, {n}), "{kind}")
+        ws = T.alloc_shared(({n}, {n}), "{kind}")
         hidden = T.alloc_fragment(({m}, {n}), "float32")
         out = T.alloc_fragment(({m}, {n}), "float32")
-        {f'narrow = T.alloc_fragment(({m}, {n}), "float16")' * ("narrow" in joint)}
+        {f'narrow = T.alloc_fragment(({m}, {n}), "{kind}")' * ("narrow" in joint)}
         {f'top = T.alloc_fragment(({m},), "float32")' * ("top" in joint)}
         T.copy(X[0, 0], xs)
         T.copy(X[256, 0], ws)
         T.gemm(xs, ws, hidden, clear_accum=True, {first})\n{textwrap.indent(joint, " " * 8)}
         T.copy(out, Y[b * 256, 0])
     """
-    return kernel_file(rng.choice([64, 128, 128, 256]), body, X=((512, 64), "float16"), Y=((512, 128), "float32"))
+    return kernel_file(rng.choice([64, 128, 128, 256]), body, X=((512, 64), kind), Y=((512, 128), "float32"))
 
 
 def serial(rng: random.Random, target: str) -> str:

@@ -29,7 +29,7 @@ from tile_compiler.layout.inference import inferences
 from tile_compiler.layout.resources import summarise
 from tile_compiler.options import Options, SourceFile
 from tile_compiler.rules import rule
-from tile_compiler.targets import MAX_THREADS, TARGETS
+from tile_compiler.targets import MAX_THREADS, TARGETS, Target
 from tile_lsp.upstream.client import Answer, KernelCall, Upstream
 from tile_lsp.workspace.modules import ModuleLoader
 
@@ -41,14 +41,14 @@ sys.path.append({str(Path(__file__).parent.parent)!r})
 import benchmarks.layout_guest
 """
 _INFERRED, _EXPANDED = "LayoutInference", "LowerTileOp"
-_FRAGMENT_RULES = (
+FRAGMENT_RULES = (
     "layout-conflict",
     "thread-indexed-fragment",
     "gemm-warp-partition",
     "uneven-fragment",
     "thread-count",
 )
-_TARGETS = ("sm_80", "sm_89", "sm_90a", "sm_90a")
+_TARGETS = ("sm_80", "sm_89", "sm_90a", "sm_90a", "sm_120a")
 
 
 class Case(NamedTuple):
@@ -81,8 +81,22 @@ def _shape(case: Case, name: str = "tile") -> tuple[int, ...]:
 
 
 def _threads(answer: Answer) -> int:
-    bounds = re.search(r"__launch_bounds__\((\d+)", answer.source)
-    return int(bounds[1]) if bounds else 0
+    return max(map(int, re.findall(r"__launch_bounds__\((\d+)", answer.source)))
+
+
+def _shared_bytes(answer: Answer) -> int:
+    return max(size or 0 for size in answer.shared_bytes)
+
+
+def cannot_launch(target: Target, answer: Answer) -> bool:
+    return _threads(answer) > MAX_THREADS or _shared_bytes(answer) > target.shared_limit
+
+
+def row_holds(facts: Facts, answer: Answer) -> bool:
+    """The columns of `kernels --configs`."""
+    row = summarise(facts)
+    same = (row.threads, "wgmma" in row.instruction) == (_threads(answer), "tl::wgmma_" in answer.source)
+    return same and row.shared_bytes <= _shared_bytes(answer)
 
 
 def _cannot_reduce(case: Case, answer: Answer) -> bool:
@@ -115,7 +129,7 @@ def _sums_part_of_a_row(case: Case, answer: Answer) -> bool:
 
 
 def _cannot_launch(case: Case, answer: Answer) -> bool:
-    return _threads(answer) > MAX_THREADS or (answer.shared_bytes[0] or 0) > TARGETS[case.target].shared_limit
+    return cannot_launch(TARGETS[case.target], answer)
 
 
 def _has_no_layout(case: Case, answer: Answer) -> bool | None:
@@ -133,17 +147,17 @@ def _has_no_layout(case: Case, answer: Answer) -> bool | None:
 CHECKS = {
     "partition": Check(kernels.partition, ("gemm-warp-partition",), _fails),
     "owners": Check(kernels.owners, ("layout-conflict",), _fails, _INFERRED),
-    "chain": Check(kernels.chain, _FRAGMENT_RULES, _fails, _INFERRED),
-    "serial": Check(kernels.serial, _FRAGMENT_RULES, _fails, _EXPANDED),
+    "chain": Check(kernels.chain, FRAGMENT_RULES, _fails, _INFERRED),
+    "serial": Check(kernels.serial, FRAGMENT_RULES, _fails, _EXPANDED),
     "reduction": Check(kernels.reduction, ("uneven-fragment", "thread-count"), _cannot_reduce, _EXPANDED),
     "nibbles": Check(kernels.nibbles, ("sub-byte-race",), _splits_a_byte),
     "replication": Check(kernels.replication, ("replicated-fragment",), _replicates, _INFERRED),
     "update": Check(kernels.update, ("parallel-race",), _sums_part_of_a_row, _INFERRED),
     "pipeline": Check(kernels.pipeline, ("shared-memory-limit", "thread-count"), _cannot_launch),
-    "free": Check(programs.free, _FRAGMENT_RULES, _has_no_layout, _EXPANDED),
-    "ragged": Check(programs.ragged, _FRAGMENT_RULES, _has_no_layout, _EXPANDED),
-    "anchored": Check(programs.anchored, _FRAGMENT_RULES, _has_no_layout, _EXPANDED),
-    "indexed": Check(programs.indexed, _FRAGMENT_RULES, _has_no_layout, _EXPANDED),
+    "free": Check(programs.free, FRAGMENT_RULES, _has_no_layout, _EXPANDED),
+    "ragged": Check(programs.ragged, FRAGMENT_RULES, _has_no_layout, _EXPANDED),
+    "anchored": Check(programs.anchored, FRAGMENT_RULES, _has_no_layout, _EXPANDED),
+    "indexed": Check(programs.indexed, FRAGMENT_RULES, _has_no_layout, _EXPANDED),
 }
 
 
@@ -174,11 +188,7 @@ def _figures_hold(facts: Facts, answer: Answer) -> bool:
     for storage, held in facts.of(inferences)[0].result.fragments.items():
         if held.fixed and not _same_holders(held.layout, answer.details[storage.name]):
             return False
-    row = summarise(facts)
-    return not answer.source or (
-        (row.threads, row.instruction == "wgmma") == (_threads(answer), "wgmma" in answer.source)
-        and row.shared_bytes <= (answer.shared_bytes[0] or 0)
-    )
+    return not answer.source or row_holds(facts, answer)
 
 
 def compare(case: Case, tilelang: Upstream) -> str:

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ from tile_compiler.ir.arith import product
 from tile_compiler.ir.expr import constant
 from tile_compiler.layout.resources import summarise
 from tile_compiler.lowering import lower
+from tile_compiler.rules import rule
 from tile_lsp.cli.options import add_kernel_options, existing, request_from
 from tile_lsp.cli.terminal import complain, plural, printable, shown_path, table, with_progress
 from tile_lsp.workspace.analysis import Request, Workspace
@@ -23,7 +25,12 @@ Row = dict[str, Any]
 
 MAX_LISTED_CONFIGS = 2048
 
-_CONFIG_COLUMNS = ("shared_bytes", "accumulator_registers", "threads", "instruction")
+_CONFIG_COLUMNS = {
+    "shared_bytes": "shared bytes",
+    "accumulator_registers": "accumulator registers",
+    "threads": "launched threads",
+    "instruction": "instruction",
+}
 _WORKSPACE = Workspace()
 
 
@@ -63,13 +70,17 @@ def _row(kernel: KernelReport, compilation: Compilation) -> Row:
 
 def _config_row(compilation: Compilation) -> Row:
     row: Row = {"config": dict(compilation.specialisation.config or {}), **dict.fromkeys(_CONFIG_COLUMNS)}
-    errors, verdict = compilation.errors, "unknown"
+    obstacle = compilation.specialisation.obstacle
+    verdict, reason = "unknown", obstacle and str(obstacle)
     if compilation.facts and compilation.facts.kernel.target.family == "cuda":
         summary = summarise(compilation.facts)
         row |= {column: getattr(summary, column) for column in _CONFIG_COLUMNS}
-        if not compilation.specialisation.obstacle:
+        if not obstacle and not compilation.crash:
             verdict = "spills" if summary.must_spill else "ok"
-    return {**row, "verdict": errors[0].rule if errors else verdict}
+    fatal = [f for f in compilation.findings if rule(f.rule).severity == "error" or f.rule == "uneven-fragment"]
+    if worst := min(fatal, key=lambda found: bool(found.sampled), default=None):
+        verdict, reason = worst.rule + "?" * bool(worst.sampled), f"line {worst.span.line}: {worst.message}"
+    return {**row, "verdict": verdict, "reason": reason}
 
 
 def _list_file(request: Request, path: str) -> _Listing:
@@ -82,7 +93,7 @@ def _list_file(request: Request, path: str) -> _Listing:
             if request.autotune_configs:
                 tuned = [each for each in kernel.compilations if each.specialisation.config is not None]
                 listing.rows[-1]["configs"] = [_config_row(each) for each in tuned or [first]]
-                listing.rows[-1]["configs_total"] = first.specialisation.configs_total or 1
+                listing.rows[-1]["configs_total"] = tuned[0].specialisation.configs_total if tuned else 1
             if crash := lower(first).crash:
                 listing.failures.append(crash_report(f"{path}:{kernel.function.name_span.line}", crash))
     except Exception as error:
@@ -92,8 +103,11 @@ def _list_file(request: Request, path: str) -> _Listing:
 
 def _describe(row: Row, full: bool) -> str:
     facts = [row["target"]]
-    facts += [plural(row["threads"], "thread")] if row["threads"] else []
-    facts += [f"{row['shared_bytes']:,} shared bytes"] if row["shared_bytes"] else []
+    worker, memory = (
+        ("vector core", "bytes of UB") if row["target"].startswith("ascend") else ("thread", "shared bytes")
+    )
+    facts += [plural(row["threads"], worker)] if row["threads"] else []
+    facts += [f"{row['shared_bytes']:,} {memory}"] if row["shared_bytes"] else []
     lines = [f"{row['path']}:{row['line']}: {row['name']}: {row['status']} ({', '.join(facts)})"]
     if full:
         lines += [f"    because of {row['reason']}"] if row["reason"] else []
@@ -103,17 +117,29 @@ def _describe(row: Row, full: bool) -> str:
             by_source.setdefault(given["source"], []).append(shown)
         lines += [f"    {source}: {', '.join(values)}" for source, values in by_source.items()]
     if configs := row.get("configs"):
-        keys = list(dict.fromkeys(key for each in configs for key in each["config"]))
-        columns = (*_CONFIG_COLUMNS, "verdict")
-        cells = [
-            [*(each["config"].get(key, "") for key in keys), *(str(each[column] or "-") for column in columns)]
-            for each in configs
-        ]
-        heading = [*keys, *(column.replace("_", " ") for column in columns)]
-        lines += ["    " + line for line in table([heading, *cells]).splitlines()]
-        if len(configs) < row["configs_total"]:
-            lines.append(f"    {len(configs)} of {row['configs_total']} configs are shown")
+        lines += ["    " + line for line in _config_lines(configs, row["configs_total"], full)]
     return printable("\n".join(lines))
+
+
+def _config_lines(configs: list[Row], total: int, full: bool) -> Iterator[str]:
+    keys = list(dict.fromkeys(key for each in configs for key in each["config"]))
+    columns = (*_CONFIG_COLUMNS, "verdict")
+    cells = [
+        [
+            *(each["config"].get(key, "") for key in keys),
+            *("-" if each[c] in (None, "") else str(each[c]) for c in columns),
+        ]
+        for each in configs
+    ]
+    yield from table([[*keys, *_CONFIG_COLUMNS.values(), "verdict"], *cells]).splitlines()
+    if keys:
+        counts = Counter(each["verdict"] for each in configs).most_common()
+        shown = plural(total, "config") if len(configs) == total else f"{len(configs)} of {total} configs"
+        yield f"{shown}: {', '.join(f'{count} {verdict}' for verdict, count in counts)}"
+    else:
+        yield "No autotune configs apply, so this is the kernel with the arguments above."
+    reasons = {each["verdict"]: each["reason"] for each in reversed(configs) if each["reason"] and full}
+    yield from (f"{verdict}, first at {reason}" for verdict, reason in reversed(reasons.items()))
 
 
 def execute(arguments: argparse.Namespace) -> int:
