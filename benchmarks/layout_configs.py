@@ -27,14 +27,23 @@ _TUNED = re.compile(r"^\s*@(\w+\.)?autotune", re.M)
 def configs(count: int, match: str) -> Iterator[tuple[KernelCall, Compilation]]:
     """Spread evenly over each kernel's list."""
     part = PARTS["examples"]
-    options, rules = Options(specialisations=1, autotune_configs=count), {name: rule(name).severity for name in _RULES}
+    options, rules = (
+        Options(specialisations=1, autotune_configs=count, always_tune=True),
+        {name: rule(name).severity for name in _RULES},
+    )
     for path in files_of(part):
         source = SourceFile(str(path), path.read_text("utf-8"))
         if match in source.path and "T.Kernel" in source.text and _TUNED.search(source.text):
             for kernel in check_file(source, ModuleLoader([str(part.root())], {}), options, rules).kernels:
                 for each in kernel.compilations:
-                    if each.specialisation.config and each.specialisation.target.family == "cuda" and kernel.understood:
+                    if each.specialisation.config and kernel.understood and _is_compiled_for_cuda(each):
                         yield call_of(source, kernel.function, each.specialisation), each
+
+
+def _is_compiled_for_cuda(compilation: Compilation) -> bool:
+    """Not a kernel that the factory defines and then leaves aside."""
+    kernel = compilation.specialisation.kernel
+    return bool(kernel and kernel.target.family == "cuda" and not kernel.pass_configs.get("unknown"))
 
 
 def compare(compilation: Compilation, answer: Answer) -> str:

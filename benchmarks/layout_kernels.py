@@ -224,17 +224,26 @@ def pipeline(rng: random.Random, target: str) -> str:
             f"for i in T.Parallel({second}):\n                extra[i] = X[k, i] + 1",
         ]
     )
+    steps, stages = rng.choice([1, 2, 16, 16]), rng.choice([0, 1, 2, 3, 4])
+    second_loop = f"""
+        more = T.alloc_shared((2048,), "float32")
+        for k in T.Pipelined({rng.choice([1, 2, 16])}, num_stages={rng.choice([1, 2, 3])}):
+            T.copy(X[k, 0:2048], more)
+            for i in T.Parallel(2048):
+                acc[i] += more[i]
+    """
     body = f"""
         row = T.alloc_shared(({first},), "float32")
         extra = T.alloc_shared(({second},), "float32")
         after = T.alloc_shared(({last},), "float32")
         acc = T.alloc_fragment((2048,), "float32")
         T.clear(acc)
-        for k in T.Pipelined(16, num_stages={rng.choice([0, 1, 2, 3, 4])}):
+        for k in T.Pipelined({steps}, num_stages={stages}):
             T.copy(X[k, 0:{first}], row)
             {load}
             for i in T.Parallel(2048):
                 acc[i] += row[i * {first // 2048}] * extra[i * {second // 2048}]
+        {second_loop * rng.randrange(2)}
         T.fill(after, 1)
         for i in T.Parallel(2048):
             Y[b, i] = acc[i] + after[i * {last // 2048}]

@@ -48,6 +48,7 @@ FRAGMENT_RULES = (
     "uneven-fragment",
     "thread-count",
 )
+_SIZES = {"half_t": 2, "bfloat16_t": 2, "uint64_t": 8}
 _TARGETS = ("sm_80", "sm_89", "sm_90a", "sm_90a", "sm_120a")
 
 
@@ -85,7 +86,9 @@ def _threads(answer: Answer) -> int:
 
 
 def _shared_bytes(answer: Answer) -> int:
-    return max(size or 0 for size in answer.shared_bytes)
+    arrays = re.findall(r"__shared__ .*?(\w+) \w+\[(\d+)\]", answer.source)
+    static = sum(int(count) * _SIZES.get(kind, 4) for kind, count in arrays)
+    return static + max(size or 0 for size in answer.shared_bytes)
 
 
 def cannot_launch(target: Target, answer: Answer) -> bool:

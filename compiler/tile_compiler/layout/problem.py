@@ -27,6 +27,7 @@ from tile_compiler.ops.reduce import Reduce
 from tile_compiler.ops.reducer import DeclareReducer, FinalizeReducer, ReducerInit, ReducerUpdate
 from tile_compiler.source import Origin
 
+_CHUNK_MOVES = ("ptx_cp_async", "ptx_ldmatrix")
 _MAX_GUARDED_ITERATIONS = 1 << 20
 """A loop over a fragment whose run-time extents stay below this is laid out at its largest, and guarded."""
 
@@ -96,6 +97,8 @@ class Problem:
         self.prints: list[Use] = []
         self.foreign: dict[Buffer, Stmt] = {}
         """Storage that something reaches other than by indexing, and which may need a layout that we cannot see."""
+        self.escaping: set[Buffer] = set()
+        """Those of them whose address goes to code that may move more than one aligned 16-byte chunk."""
         self.beside_tensor_memory: set[Buffer] = set()
         """Fragments that are copied to or from tensor memory, which dictates their layouts."""
         self.expansions: dict[Op, Block] = {}
@@ -220,6 +223,8 @@ class Problem:
             buffer = access.region.buffer
             if not access.exact or isinstance(stmt, Intrinsic | Opaque):
                 self.foreign.setdefault(buffer.storage, stmt)
+                if not (isinstance(stmt, Intrinsic) and stmt.function in _CHUNK_MOVES):
+                    self.escaping.add(buffer.storage)
             elif buffer.scope is Scope.FRAGMENT:
                 found.append(access)
         return found

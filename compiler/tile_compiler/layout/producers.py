@@ -5,7 +5,7 @@ Where its choice depends on something that we cannot see, these give the smaller
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from tile_compiler.analysis.sites import survey
@@ -34,6 +34,7 @@ class Producers(NamedTuple):
 class Staged(NamedTuple):
     loop: For
     stages: int
+    """The versions kept, however few iterations the loop has."""
 
 
 def _pipelines(block: Block) -> list[For]:
@@ -112,7 +113,7 @@ def producers(facts: Facts) -> dict[Launch, Producers]:
     found = {}
     for launch in facts.kernel.launches if _may_specialise(facts) else ():
         loops = _pipelines(launch.body)
-        if not loops or _is_by_hand(facts, launch) or loops[0].extent.hi <= 1:
+        if not loops or _is_by_hand(facts, launch):
             continue
         steps = scheduled_steps(loops[0])
         by_tma = any(isinstance(step, Im2Col) or (_is_load(step) and fits_tma(step)) for step in steps)
@@ -124,25 +125,36 @@ def producers(facts: Facts) -> dict[Launch, Producers]:
 
 def staged_buffers(facts: Facts) -> dict[Buffer, Staged]:
     """The shared buffers that certainly get a version for each pipeline stage."""
-    specialised = bool(facts.of(producers))
+    specialised = facts.of(producers)
     if not specialised and _may_specialise(facts):
         return {}  # When it tries to specialise and cannot, TileLang drops the pipelines altogether.
     found: dict[Buffer, Staged] = {}
     for loop in _pipelines(facts.kernel.body):
-        if specialised or not (loop.options.get("order") or loop.options.get("stage")):
-            stages = min(loop.stages, loop.extent.hi)
-            for storage in _loaded_then_read(facts, loop):
-                found.setdefault(storage, Staged(loop, stages))
+        split = specialised.get(launch) if (launch := facts.of(survey).contexts[loop].launch) else None
+        # Specialising multiplies what every pipeline loads. Then each loop that it did not take is multiplied again.
+        planned = not (split and split.loop is loop) and not (loop.options.get("order") or loop.options.get("stage"))
+        for storage, step in _loaded_then_read(facts, loop):
+            rounds = bool(split) + (planned and _is_load(step))
+            found.setdefault(storage, Staged(loop, loop.stages**rounds))
     return found
 
 
-def _loaded_then_read(facts: Facts, loop: For) -> Iterator[Buffer]:
+def _unconditional(block: Iterable[Stmt]) -> Iterator[Stmt]:
+    for stmt in block:
+        yield from _unconditional(stmt.then) if isinstance(stmt, If) and not stmt.otherwise else (stmt,)
+
+
+def _loaded_then_read(facts: Facts, loop: For) -> Iterator[tuple[Buffer, Stmt]]:
+    """The shared buffers that a statement fills from global memory before any other use, and a later one reads."""
     found = facts.of(survey)
-    start, end = found.positions[loop], found.ends[loop]
-    for step in scheduled_steps(loop):
-        if not _is_load(step) or (isinstance(step, Copy) and step.kind != "copy"):
+    for step in _unconditional(loop.body):
+        if not (isinstance(step, Parallel) or (_is_load(step) and getattr(step, "kind", "copy") == "copy")):
             continue
-        storage = step.operands()[1].region.buffer.storage
-        first, *later = [site for site in found.by_storage[storage] if start < site.position <= end]
-        if first.stmt is step and any(site.mode == "read" and site.exact for site in later):
-            yield storage
+        own = [site for inner in statements((step,)) for site in found.by_statement[inner]]
+        if not any(site.mode == "read" and site.buffer.scope is Scope.GLOBAL for site in own):
+            continue
+        for storage in {s.buffer.storage: None for s in own if s.mode == "write" and s.buffer.scope is Scope.SHARED}:
+            inside = [s for s in found.by_storage[storage] if found.positions[loop] < s.position <= found.ends[loop]]
+            later = [site for site in inside if site.position > found.ends[step]]
+            if inside[0].position >= found.positions[step] and any(s.mode == "read" and s.exact for s in later):
+                yield storage, step

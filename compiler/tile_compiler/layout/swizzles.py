@@ -22,7 +22,7 @@ def swizzle_operand(
     """A buffer whose address escapes stays row-major, as whoever gets the address may expect."""
     buffer, storage = operand.buffer, operand.buffer.storage
     before, swizzle = memory.get(storage), swizzle_for(buffer, _span(gemm, plan, operand))
-    if storage in problem.foreign or not swizzle or buffer.bytes != storage.bytes:
+    if storage in problem.escaping or not swizzle or buffer.bytes != storage.bytes:
         return
     if before is None or (isinstance(before, Swizzle) and before[1:] == swizzle[1:] and swizzle < before):
         memory[storage] = swizzle

@@ -118,6 +118,7 @@ def _failed(inference: Inference, failed: list[Failure]) -> Iterator[Report]:
         related += (
             [(source.origin, f"all of `{source.storage.name}` is needed here")] if source and not fragments else []
         )
+        related += [(spread.stmt.origin, "in this loop")] if spread.owner is spread.stmt and not spread.result else []
         because = failure_evidence(inference, failure)
         found = finding("layout-conflict", use.origin, message, related=related, because=because)
         yield {root for each in storages for root in lineage(fragments, each)}, found, isinstance(cause, Obstacle)

@@ -1,8 +1,9 @@
 """The shared buffers that are live together need more memory than one block can have.
 
 The figure is a lower bound. It counts a buffer that a pipelined loop loads once for each stage, packs 4-bit types two
-to a byte, and lets buffers with separate lifetimes share bytes. TileLang compiles such a kernel, and the launch
-fails. Use smaller tiles or fewer stages.
+to a byte, and lets buffers with separate lifetimes share bytes. Where TileLang gives one loop producer warps, it
+multiplies the buffers of every later pipelined loop by that loop's stages twice. TileLang compiles such a kernel, and
+the launch fails. Use smaller tiles or fewer stages.
 
 Bad:
 
@@ -84,10 +85,16 @@ def _kib(size: int) -> str:
 
 def _describe(resident: Resident) -> str:
     stages = f"{resident.stages} stages of " if resident.stages > 1 else ""
+    if resident.loop and resident.stages > resident.loop.stages:
+        stages = f"{resident.loop.stages} x {resident.loop.stages} stages of "
     return f"`{resident.buffer.name}` {stages}{_kib(resident.bytes)}"
 
 
 def _advice(live: list[Resident], limit: int) -> str:
-    staged = sum(resident.bytes for resident in live if resident.stages > 1)
-    fitting = staged and (limit - sum(resident.bytes for resident in live if resident.stages == 1)) // staged
-    return f"Use `num_stages={fitting}`, or smaller tiles" if fitting > 0 else "Use smaller tiles"
+    def total(stages: int) -> int:
+        rounds = [0 if not r.loop or r.stages == 1 else 1 + (r.stages > r.loop.stages) for r in live]
+        return sum(resident.bytes * stages**times for resident, times in zip(live, rounds, strict=True))
+
+    most = max(resident.loop.stages if resident.loop else 1 for resident in live)
+    fitting = next((stages for stages in range(most - 1, 0, -1) if total(stages) <= limit), None)
+    return f"Use `num_stages={fitting}`, or smaller tiles" if fitting else "Use smaller tiles"
