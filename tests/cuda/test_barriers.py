@@ -98,6 +98,21 @@ def test_a_thread_needs_no_barrier_to_read_what_it_wrote(index, barriers):
     assert_lowering_agrees(text, target="sm_80")
 
 
+@pytest.mark.parametrize(("index", "barriers"), [("tx % 8 * 65 + tx // 8 * 4 + k", 1), ("tx + k", 2)])
+def test_a_loop_of_stores_needs_a_barrier_only_if_threads_overwrite_each_other(index, barriers):
+    text = f"""
+        @T.prim_func
+        def main(A: T.Tensor((128,), "int32")):
+            with T.Kernel(1, threads=128):
+                tx, S = T.get_thread_binding(), T.alloc_shared((520,), "int32")
+                for k in T.serial(4):
+                    S[{index}] = A[tx] + k
+                A[tx] = S[(tx + 1) % 64]
+    """
+    assert generated(text).text.count("__syncthreads") == barriers
+    assert_lowering_agrees(text)
+
+
 def test_a_fragment_that_each_thread_fills_for_itself_decides_no_barrier():
     assert_lowering_agrees("""
         @T.prim_func

@@ -81,6 +81,13 @@ BODIES = {
                 T.copy(A[4 - k, :], S)
             B[k, tx] = S[127 - tx]
     """,
+    "copies that the kernel leaves to its pipeline": """
+        S, U = T.alloc_shared((128,), "float32"), T.alloc_shared((128,), "float32")
+        for k in T.Pipelined(4, num_stages=2):
+            T.ptx_cp_async(T.access_ptr(S[tx], "w", 1), T.access_ptr(A[k, tx], "r", 1), 1)
+            T.async_copy(A[3 - k, :], U)
+            B[k, tx] = S[127 - tx] + U[tx ^ 1]
+    """,
     "copies that a vector loop starts": """
         S = T.alloc_shared((512,), "float32")
         for v in T.vectorized(4):

@@ -73,6 +73,12 @@ class Known(NamedTuple):
             for slack in self.slacks
         )
 
+    def unproved(self, condition: Expr) -> Expr:
+        """The condition, less the parts that hold here anyway."""
+        parts = list(conjuncts(condition))
+        rest = [part for part in parts if not (self.slacks and (slack := _slack(part)) and self._proves(slack))]
+        return condition if len(rest) == len(parts) else all_of(rest)
+
     def inside(self, indices: Iterable[Expr], shape: Iterable[Expr]) -> Expr:
         return all_of(self._checks(indices, shape))
 

@@ -13,8 +13,10 @@ from tile_compiler.ir.buffers import Buffer, Scope
 from tile_compiler.ir.expr import TRUE, Expr, Var
 from tile_compiler.ir.statements import Block, For, If, Let, Parallel, Stmt, Store
 from tile_compiler.ir.traverse import statements
+from tile_compiler.ops.async_group import WaitGroup
 from tile_compiler.ops.copy import Copy
 from tile_compiler.ops.im2col import Im2Col
+from tile_compiler.ops.mbarrier import MBarrier
 
 
 class Pipeline(NamedTuple):
@@ -52,6 +54,24 @@ def stage_counts(facts: Facts) -> dict[Buffer, int]:
         for storage in pipeline.producers.values():
             counts[storage] = max(counts.get(storage, 1), loop.stages)
     return counts
+
+
+def _waits(facts: Facts) -> set[Stmt]:
+    """The kernel's own waits for `cp.async`, and the statements around them."""
+    return {
+        holder
+        for stmt, context in facts.of(survey).contexts.items()
+        if (isinstance(stmt, WaitGroup) and stmt.unit == "cp_async")
+        or (isinstance(stmt, MBarrier) and stmt.action.startswith("cp_async"))
+        for holder in (stmt, *context.parents)
+    }
+
+
+def is_awaited(facts: Facts, copy: Stmt) -> bool:
+    """False if the kernel may be leaving an asynchronous copy for TileLang's pipeline to wait for."""
+    waits, context = facts.of(_waits), facts.of(survey).contexts.get(copy)
+    loops = (loop for loop in (context.parents if context else ()) if isinstance(loop, For) and loop.stages > 0)
+    return bool(waits) and all(loop in waits for loop in loops)
 
 
 class _Planner:

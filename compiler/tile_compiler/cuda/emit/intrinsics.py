@@ -7,7 +7,7 @@ from tile_compiler.c_text import BITS, CHOICE, COMPARE, OR, PRIMARY, UNARY, Piec
 from tile_compiler.cuda.emit.expressions import INTRINSICS, WORDS, Intrinsic, Printer, is_narrow
 from tile_compiler.cuda.lanes import PAIRED, lane_of
 from tile_compiler.findings import Refusal
-from tile_compiler.ir.arith import binary, cast, select
+from tile_compiler.ir.arith import binary, cast
 from tile_compiler.ir.buffers import Scope
 from tile_compiler.ir.dtypes import FLOAT32, FLOAT64, INT32, UINT32, UINT64, DType
 from tile_compiler.ir.expr import TRUE, Address, Call, Const, Expr, Load, Text, Var, constant
@@ -113,9 +113,9 @@ def _classify(printer: Printer, node: Call) -> Piece:
 
 @_spells("clamp_symmetric")
 def _clamp(printer: Printer, node: Call) -> Piece:
-    value, bound = node.operands
-    clamped = binary("min", binary("max", value, scalar_call("neg", [bound])), bound)
-    return printer.piece(select(binary("ne", value, value), value, clamped))
+    if is_narrow(node.dtype):
+        return _in_float32(printer, node)
+    return printer.call(printer.prelude.helper("clamp_symmetric"), node.operands)
 
 
 @_spells("pow_of_int")

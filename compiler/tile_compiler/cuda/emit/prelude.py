@@ -102,6 +102,11 @@ __device__ float fast_{name}(float x) {{
 __device__ float fast_exp(float x) { return tile::fast_exp2(x * 1.44269504f); }""",
     "fast_log": """
 __device__ float fast_log(float x) { return tile::fast_log2(x) * 0.693147181f; }""",
+    "clamp_symmetric": """
+__device__ float clamp_symmetric(float x, float limit) {
+  if (x != x || limit != limit) return x + limit;
+  return copysignf(fminf(fabsf(x), fabsf(limit)), copysignf(1.0f, x) * limit);
+}""",
     "fast_div": """
 __device__ float fast_div(float x, float y) { return x * tile::fast_rcp(y); }""",
     "to_e8m0": """

@@ -5,11 +5,13 @@ from dataclasses import replace
 from tile_compiler.cuda.context import Lowering, form, when
 from tile_compiler.cuda.emit.instructions import CALLS
 from tile_compiler.cuda.instructions import AsyncCopy, Unit
+from tile_compiler.cuda.pipelines import is_awaited
 from tile_compiler.findings import Refusal
 from tile_compiler.ir.arith import all_of, truth
 from tile_compiler.ir.buffers import Region, Scope
 from tile_compiler.ir.expr import TRUE, ZERO, Address, Const, Expr, constant, index
 from tile_compiler.ir.statements import Block, For
+from tile_compiler.ops.async_group import CommitGroup, WaitGroup
 from tile_compiler.ops.intrinsic import Intrinsic
 
 _COPY_BYTES = (4, 8, 16)
@@ -56,4 +58,6 @@ def _async_copy(lowering: Lowering, op: Intrinsic, to: Expr, source: Expr, count
     )
     lowering.memory.pinned.add(to.buffer.storage)
     copy = AsyncCopy(op.origin, read, written, all_of((lowering.value(truth(valid)), places[0].guard)))
-    return (Unit(op.origin, (copy,), "at wait"),)
+    if is_awaited(lowering.facts, op):
+        return (Unit(op.origin, (copy,), "at wait"),)
+    return (Unit(op.origin, (copy, CommitGroup(op.origin), WaitGroup(op.origin, ZERO))),)

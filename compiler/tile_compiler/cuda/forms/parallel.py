@@ -77,7 +77,7 @@ def spread(lowering: Lowering, plan: LoopPlan) -> Block:
     if count is not None:
         each = count * lanes
         lowering.note(origin, f"{each} iteration{'s' * (each != 1)} in each of {layout.thread_count} threads")
-    code = when(origin, runs, code)
+    code = when(origin, lowering.known.unproved(runs), code)
     return (Unit(origin, code),) if independent else code
 
 

@@ -2,13 +2,12 @@
 
 from dataclasses import replace
 
-from tile_compiler.analysis.sites import survey
 from tile_compiler.cuda.context import Lowering, form, repeat, when
 from tile_compiler.cuda.effects import joins_block, name_effects
 from tile_compiler.cuda.instructions import Instruction, Report, Unit
 from tile_compiler.cuda.lanes import lane_of
 from tile_compiler.cuda.memory import IN_REGISTERS
-from tile_compiler.facts import Facts
+from tile_compiler.cuda.pipelines import is_awaited
 from tile_compiler.findings import Refusal
 from tile_compiler.ir.arith import binary, cast, named, negate, unflatten, walk
 from tile_compiler.ir.buffers import Buffer, Region, Scope
@@ -53,21 +52,13 @@ def _in_vectors(stmt: Stmt) -> Stmt:
     return replace(stmt, body=tuple(map(_in_vectors, stmt.body)), kind="unroll" if nested else "vectorized")
 
 
-def _waits_for_copies(facts: Facts) -> bool:
-    return any(
-        (isinstance(stmt, WaitGroup) and stmt.unit == "cp_async")
-        or (isinstance(stmt, MBarrier) and stmt.action.startswith("cp_async"))
-        for stmt in facts.of(survey).contexts
-    )
-
-
 @form(Copy)
 def _asynchronous_copy(lowering: Lowering, copy: Copy) -> Block | None:
     if copy.kind == "copy":
         return None
     if copy.kind != "async_copy":
         raise Refusal(f"`{copy.name}` is not supported on {lowering.facts.kernel.target.name}")
-    if not lowering.facts.of(_waits_for_copies):  # The kernel leaves that to a schedule of TileLang's.
+    if not is_awaited(lowering.facts, copy):
         return _expanded(lowering, copy)
     lowering.memory.pinned.add(copy.dst.buffer.storage)
     code = lowering._replace(prefetching=True).block(lowering.layouts.expansions.get(copy) or copy.expand())
@@ -110,7 +101,7 @@ def _allocate(lowering: Lowering, stmt: Allocate) -> Block:
 
 @form(If)
 def _if(lowering: Lowering, stmt: If) -> Block:
-    condition = lowering.condition(stmt.condition)
+    condition = lowering.known.unproved(lowering.condition(stmt.condition))
     if isinstance(condition, Const):
         return lowering.block(stmt.then if condition.value else stmt.otherwise)
     otherwise = lowering.under(negate(stmt.condition)).block(stmt.otherwise) if stmt.otherwise else ()

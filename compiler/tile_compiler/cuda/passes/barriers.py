@@ -11,11 +11,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from tile_compiler.analysis.solver import computable, narrowed
+from tile_compiler.analysis.strides import injective
 from tile_compiler.cuda.context import when
 from tile_compiler.cuda.instructions import Instruction, Unit
 from tile_compiler.cuda.passes.accesses import Accesses
 from tile_compiler.findings import Refusal
-from tile_compiler.ir.arith import conjuncts, negate, product, select
+from tile_compiler.ir.arith import conjuncts, counter, negate, product, select
 from tile_compiler.ir.buffers import Buffer, Scope
 from tile_compiler.ir.expr import Const, Expr, Var, constant, index, terms_of
 from tile_compiler.ir.statements import Allocate, Block, For, If, Jump, Launch, Let, Stmt, While
@@ -115,7 +116,8 @@ class _Placer:
 
     # Uses
 
-    def _uses(self, stmt: Stmt, trusted: bool = False) -> Iterator[Use]:
+    def _uses(self, stmt: Stmt, alone: bool = False) -> Iterator[Use]:
+        """A statement is `alone` if it is in no unit."""
         owned = not isinstance(stmt, Instruction)  # These act for a whole warp, or later.
         for access in self.accesses[stmt]:
             if access.region.buffer.scope is not Scope.SHARED:
@@ -123,7 +125,13 @@ class _Placer:
             buffer, (start,), (extent,) = access.region
             base, bits = self.offsets[buffer.storage] * 8, buffer.dtype.storage_bits
             first, last = max(0, start.lo), min(start.hi + extent.hi, buffer.shape[0].hi)
-            owner = buffer.storage if trusted else self._owner(start, extent) if owned and access.exact else None
+            owner: object = None
+            if alone and self.trusted:
+                owner = buffer.storage
+            elif owned and access.exact:
+                owner = self._owner(start, extent)
+                if owner is None and alone and access.mode == "write" and self._names_thread(start, extent):
+                    owner = stmt
             yield Use(base + first * bits, base + last * bits, access.mode, owner and (base, bits, owner))
 
     def _owner(self, start: Expr, extent: Expr) -> tuple[int, ...] | None:
@@ -136,6 +144,11 @@ class _Placer:
                     return None
                 places.append(place)
         return tuple(places)
+
+    def _names_thread(self, start: Expr, extent: Expr) -> bool:
+        """No two threads reach one element by this index, whatever the loops around it are doing."""
+        at, threads = start + counter("v", extent), set(self.launch.thread_vars)
+        return injective([at], threads, at.vars - threads)
 
     def _unit(self, unit: Stmt) -> Uses:
         if unit not in self.units:
@@ -187,7 +200,7 @@ class _Placer:
             return (stmt,), Summary(_NONE, self.landing, self.landing)
         if isinstance(stmt, Barrier):
             return self._given_barrier(stmt, threads)
-        own = frozenset(self._uses(stmt, self.trusted))
+        own = frozenset(self._uses(stmt, alone=True))
         if isinstance(stmt, If):
             return self._branch(stmt, threads, own)
         if isinstance(stmt, For | While):
