@@ -24,7 +24,7 @@ from tile_compiler.facts import Facts
 from tile_compiler.generated import Generated
 from tile_compiler.interpreter.execution import host_values
 from tile_compiler.interpreter.numbers import Array
-from tile_compiler.interpreter.tensors import Scalars, bytes_of, usage_of
+from tile_compiler.interpreter.tensors import Scalars, bytes_of, sizes_of, usage_of
 from tile_compiler.ir.buffers import Buffer
 from tile_compiler.lowering import lower
 from tile_compiler.options import SourceFile
@@ -167,6 +167,11 @@ class _Worker:
     def compare(self, case: Case, timed: bool, row: Message, cleanup: ExitStack) -> None:
         with self._step("our analysis"):
             prepared = facts, generated, scalars, call, _ = prepare(case)
+            if (
+                max(sizes_of([entry.shared_bytes for entry in generated.entries], scalars))
+                > TARGETS[case.target].shared_limit
+            ):
+                raise RunFailed("with these arguments it needs more shared memory than the target has")
             compiling = start_compiling(generated, self._gpu.result().architecture)
         with self._step("the interpreter"):
             rehearsal = prepared.rehearse()
@@ -298,8 +303,11 @@ def compare_all(cases: Iterable[Case], jobs: int, timed: bool = False) -> Iterat
         return row
 
     with tempfile.NamedTemporaryFile() as lock, ThreadPoolExecutor(jobs) as pool:
-        for future in as_completed([pool.submit(run, case) for case in cases]):
-            yield future.result()
+        try:
+            for future in as_completed([pool.submit(run, case) for case in cases]):
+                yield future.result()
+        finally:
+            pool.shutdown(cancel_futures=True)
     while not idle.empty():
         idle.get().close()
 

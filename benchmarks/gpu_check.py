@@ -18,6 +18,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 from benchmarks import corpus_files
@@ -164,14 +165,18 @@ def main() -> int:
     os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
     os.environ.setdefault("TILELANG_DISABLE_CACHE", "0")  # its code is the same for each of our targets
     counts: Counter[tuple[str, str]] = Counter()
-    with open(arguments.json, "w") as log:
+    finished = False
+    with open(arguments.json, "w") as log, suppress(KeyboardInterrupt):
         for part, row in _rows(arguments.parts, arguments.only, arguments.targets, arguments.jobs, arguments.time):
             where = f"{part:10} {row.get('target', ''):7}"
             counts[where, row["status"]] += 1
             print(json.dumps({"part": part, **row}), file=log, flush=True)
             print(f"{where}{row['name']:50} {row['status']}: {' '.join(row['detail'].split())[-150:]}", flush=True)
-    print(*(f"{where}{count:4} {status}" for (where, status), count in sorted(counts.items())), sep="\n")
-    return int(any(status in _FAILURES for _, status in counts))
+        finished = True
+    if not finished:
+        print("Interrupted: these counts are incomplete.")
+    print(*(f"{where}{count:4} {status}" for (where, status), count in sorted(counts.items())), sep="\n", flush=True)
+    return int(not finished or any(status in _FAILURES for _, status in counts))
 
 
 if __name__ == "__main__":

@@ -273,3 +273,16 @@ def test_external_functions_round_as_named(dtype, function, expected):
     body = f'out[tx] = T.call_extern("{dtype}", "{function}", x[tx])'
     text = kernel(f'x: T.Tensor((3,), "float32"), out: T.Tensor((3,), "{dtype}")', body, threads=3)
     assert interpreted(text, {"x": np.array([2051.5, -2051.5, 1.5])})["out"].tolist() == expected
+
+
+def test_a_division_by_zero_stops_only_if_it_matters():
+    message, line = fault_in("out[tx] = 100 // x[tx]", x=np.arange(64))
+    assert "which is 0" in message and line == "out[tx] = 100 // x[tx]"
+    body = "share = 100 // x[tx]\nout[tx] = T.if_then_else(x[tx] > 0, share, 7)"
+    text = kernel('x: T.Tensor((64,), "int32"), out: T.Tensor((64,), "int32")', body)
+    assert interpreted(text, {"x": np.arange(64)})["out"][:3].tolist() == [7, 100, 50]
+
+
+def test_the_nth_set_bit():
+    text = kernel('out: T.Tensor((7,), "int32")', "out[tx] = T.__fns(0b10101010, 3, tx - 3)", threads=7)
+    assert interpreted(text)["out"].tolist() == [-1, 1, 3, 3, 3, 5, 7]

@@ -74,3 +74,15 @@ def test_a_scatter_gets_one_index_for_each_place_if_it_can_skip_the_rest(conditi
     out = facts.kernel.params[2]
     assert np.all(to_array(out, rehearsal.outcome.tensors[out], {}))
     assert bool(open_order(facts.kernel, rehearsal.arguments, rehearsal.made_up, out)) == collides
+
+
+def test_a_table_of_tokens_covers_a_ragged_batch_once():
+    facts = facts_of("""
+        @T.prim_func
+        def main(offsets: T.Tensor((4,), "int32"), tokens: T.Tensor((100, 2), "int32"), out: T.Tensor((100,), "int32")):
+            with T.Kernel(100, threads=1) as bx:
+                piece = tokens[bx, 0]
+                out[offsets[piece] + tokens[bx, 1]] = offsets[piece + 1]
+    """)
+    (out,) = rehearse(facts, {}, {}, 0, None).outcome.tensors.values()
+    assert out.view(np.int32).tolist() == [33] * 33 + [66] * 33 + [100] * 34

@@ -7,8 +7,11 @@ from tile_lsp.upstream.client import KernelCall, Upstream
 FILE = source("""
     import a_module_that_only_the_benchmark_needs
 
+    import functools
+
     ROWS = 64
 
+    @functools.cache
     @tilelang.jit
     def product(depth, dtype=T.float16):
         @T.prim_func
@@ -57,7 +60,7 @@ def call(function, **arguments):
 
 @pytest.mark.oracle
 def test_only_what_the_kernel_needs_is_executed(tilelang):
-    answer = tilelang.lower(call("product", depth="ROWS // 2", dtype="bfloat16"))
+    answer = tilelang.lower(call("product", depth="ROWS // 2", dtype="bfloat16", a_dynamic_size="8"))
     assert answer.status == "silent", answer.message
     assert "bfloat16" in answer.source and answer.shared_bytes == (8192,)
 

@@ -23,6 +23,8 @@ from tile_lsp.run.sampling import Sample, choose_blocks
 
 PATIENCE = 10.0
 """A kernel that has a GPU to run on is left unchecked rather than wait longer for the interpreter."""
+_LEAST_BLOCKS = (2, 12)
+"""A sample that stores nothing is followed by a larger one: ragged batches leave many blocks idle."""
 INTERPRETER = "the interpreter"
 
 Fetch = Callable[[Buffer, Array | None], Array | None]
@@ -60,11 +62,11 @@ def _not_finite(outcome: Outcome) -> float:
     return max((np.count_nonzero(~(each < np.inf)) / each.size for each in values if each.size), default=0.0)
 
 
-def _plan(facts: Facts, scalars: Scalars, budget: int | None) -> tuple[dict[Launch, Sample], list[Launch]]:
+def _plan(facts: Facts, scalars: Scalars, budget: int | None, least: int) -> tuple[dict[Launch, Sample], list[Launch]]:
     launches = facts.kernel.launches
     if budget is None or not set(launches) <= set(facts.kernel.body):
         return {}, launches
-    samples = {launch: choose_blocks(launch, scalars, budget // len(launches)) for launch in launches}
+    samples = {launch: choose_blocks(launch, scalars, budget // len(launches), least) for launch in launches}
     sampled = [number for number, sample in enumerate(samples.values()) if len(sample.blocks) < sample.total]
     return (samples, launches[: sampled[0] + 1]) if sampled else ({}, launches)
 
@@ -72,8 +74,26 @@ def _plan(facts: Facts, scalars: Scalars, budget: int | None) -> tuple[dict[Laun
 def rehearse(
     facts: Facts, scalars: Scalars, given: Mapping[Buffer, Array], seed: int, budget: int | None, patience: float = inf
 ) -> Rehearsal:
-    """Makes the inputs, in the first style that gives a finite result. Raises `RunFailed` if the kernel faults."""
-    samples, launches = _plan(facts, scalars, budget)
+    """Makes the inputs and runs the interpreter on them. Raises `RunFailed` if the kernel faults."""
+    for least in _LEAST_BLOCKS:
+        samples, launches = _plan(facts, scalars, budget, least)
+        rehearsal = _in_best_style(facts, scalars, given, seed, samples, launches, patience)
+        outcome = rehearsal.outcome
+        if not samples or isinstance(outcome, Refusal) or any(offsets.size for offsets in outcome.stored.values()):
+            break
+    return rehearsal
+
+
+def _in_best_style(
+    facts: Facts,
+    scalars: Scalars,
+    given: Mapping[Buffer, Array],
+    seed: int,
+    samples: Mapping[Launch, Sample],
+    launches: list[Launch],
+    patience: float,
+) -> Rehearsal:
+    """The first that gives a finite result."""
     blocks = {launch: samples[launch].blocks for launch in launches} if samples else None
     finished: list[tuple[float, Rehearsal]] = []
     faults: list[Fault] = []

@@ -28,10 +28,13 @@ _LENGTH = re.compile(r"len|size|count", re.I)
 
 
 class Role(NamedTuple):
-    kind: Literal["index", "slot", "length", "starts", "boundaries"]
-    """A slot is an index that is stored through, and for which the kernel takes a negative value to mean none."""
+    kind: Literal["index", "slot", "length", "starts", "boundaries", "pairs"]
+    """A slot is an index that is stored through, and for which the kernel takes a negative value to mean none.
+
+    Pairs are the rows of a table for a ragged batch: which piece, and which token or chunk within it.
+    """
     limit: int
-    """The largest index or length, or the extent that starts and boundaries divide up."""
+    """The largest index or length, or the extent that starts and boundaries divide up, or the number of pieces."""
     step: int = 1
     """What the values are multiplied by, for offsets that count bytes."""
 
@@ -191,4 +194,8 @@ def roles_of(kernel: Kernel, scalars: Scalars) -> dict[Buffer, Role]:
                 pieces = 1 if partner.kind == "starts" else max(1, *sizes_of(tensor.shape, scalars))
                 whole = min(role.limit, partner.limit) if partner.kind == "starts" else role.limit
                 roles[other] = Role(partner.kind, whole // pieces)
+        if role.kind == "boundaries" and len(tensor.shape) == 1:
+            for table in {table for at in flow.positions[tensor] for table in flow.sources(flow.resolve(at))}:
+                if sizes_of(table.shape, scalars)[1:] == (2,):
+                    roles[table] = Role("pairs", max(1, sizes_of(tensor.shape, scalars)[0] - 1))
     return roles

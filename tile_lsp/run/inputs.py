@@ -54,6 +54,7 @@ _FLOATS = {
 _ROLES = {
     "index": "indices up to {}",
     "slot": "distinct indices up to {}, and -1 once those run out",
+    "pairs": "one of {} pieces, and a position within it",
     "length": "lengths up to {}",
     "starts": "the starts of equal pieces of {}",
     "boundaries": "the boundaries of equal pieces of {}",
@@ -78,8 +79,12 @@ def _random(generator: np.random.Generator, dtype: DType, count: int, style: Sty
 def _in_role(generator: np.random.Generator, role: Role, shape: tuple[int, ...], style: Style) -> Array:
     count, limit = prod(shape), role.limit
     if role.kind in ("starts", "boundaries"):
-        pieces = max(1, shape[-1] - (role.kind == "boundaries"))
-        return np.broadcast_to(np.arange(shape[-1]) * limit // pieces, shape)
+        steps = max(1, shape[-1] - (role.kind == "boundaries"))
+        return np.broadcast_to(np.arange(shape[-1]) * limit // steps, shape)
+    if role.kind == "pairs":
+        rows, starts = np.arange(shape[0]), np.arange(limit) * shape[0] // limit
+        pieces = np.searchsorted(starts, rows, "right") - 1
+        return np.stack((pieces, rows - starts[pieces]), axis=1)
     if role.kind == "length":
         return generator.integers(-(-limit // 2), limit, shape, endpoint=True)
     # No index repeats before it must, so that a scatter has one right answer.

@@ -65,7 +65,7 @@ def spread(total: int, count: int) -> Array:
     return np.sort(np.concatenate(([total - 1, 0][:count], between)))
 
 
-def choose_blocks(launch: Launch, scalars: Scalars, budget: int) -> Sample:
+def choose_blocks(launch: Launch, scalars: Scalars, budget: int, least: int) -> Sample:
     """Blocks that add to the same elements are taken together, or not at all. The sample may be empty."""
     grid, steps = sizes_of(launch.grid, scalars), cost_of(launch, scalars).steps
     total = max(0, prod(grid))
@@ -78,8 +78,7 @@ def choose_blocks(launch: Launch, scalars: Scalars, budget: int) -> Sample:
     group = prod(extent for extent, together in zip(grid, tied, strict=True) if together)
     if group > 1 and group * steps > max(budget, _INDIVISIBLE):
         tied, group, partial = [False] * len(grid), 1, frozenset(updates)
-    # The last block alone would often be an empty one.
-    groups = spread(total // group, max(2 if group == 1 else 1, budget // (steps * group)))
+    groups = spread(total // group, max(least if group == 1 else 1, budget // (steps * group)))
     blocks, members = np.zeros((len(groups), group), int), np.arange(group)
     for axis, (extent, together) in enumerate(zip(grid, tied, strict=True)):
         if together:

@@ -23,7 +23,8 @@ DEFAULT_COUNT = 4
 DEFAULT_FLOAT = 0.5
 
 _COUNT = re.compile(
-    r"(^|_)(b|bs|bsz|batch(es)?|heads?|groups?|experts?|splits?|ranks?|seqs)(_?(size|num|count))?$", re.I
+    r"(^|_)(b|bs|bsz|batch(es)?|heads?|groups?|experts?|splits?|ranks?|seqs|(n|num)_seq)(_?(size|num|count|plus_?(one|1)))?$",
+    re.I,
 )
 _LENGTH = re.compile(r"len|tokens|rows|cols|size|total|^[mnk]$", re.I)
 

@@ -128,12 +128,12 @@ def read(frame: Frame, buffer: Buffer, place: Place) -> Value:
         memory.races.read(frame, buffer, place.scattered())
     value = memory.read(place, buffer.dtype).astype(value_type(buffer.dtype), copy=False)
     mask = place.mask if type(place) is Scattered else frame.mask
-    if memory.defined is not None and buffer.storage not in frame.batch.machine.uninitialised:
+    if memory.defined is not None and buffer.storage not in frame.batch.machine.undefined:
         missing = place.read(memory.defined, _shadow_type(buffer.dtype)) == 0
         missing = missing if mask is None else missing & mask
         if missing.any():
             message = f"`{buffer.name}` is read where nothing has been stored, and the result depends on it"
-            frame.batch.machine.uninitialised[buffer.storage] = frame.fault(message, missing)
+            frame.batch.machine.undefined[buffer.storage] = frame.fault(message, missing)
     if mask is not frame.mask:
         assert mask is not None
         value = np.where(mask, value, frame.batch.machine.safe_value(frame, buffer))

@@ -181,9 +181,9 @@ def _interpret(facts: Facts, arguments: Arguments, plan: Plan) -> Outcome:
     machine = Machine(facts, plan)
     memories = _execute(machine, arguments)
     # Valid kernels read padding that they never use, so a read is a fault only if other rubbish gives another result.
-    for buffer, fault in machine.uninitialised.items():
+    for source, fault in machine.undefined.items():
         try:
-            again = _execute(Machine(facts, plan._replace(poisoned=buffer)), arguments)
+            again = _execute(Machine(facts, plan._replace(poisoned=source)), arguments)
         except Fault:
             raise fault from None
         if any(_differs(memories[param], again[param]) for param in memories if param in facts.kernel.params):

@@ -18,6 +18,7 @@ from tile_compiler.interpreter.numbers import (
     unpack,
     widen,
 )
+from tile_compiler.interpreter.races import Ordering
 from tile_compiler.interpreter.stores import FOLDS, accumulate
 from tile_compiler.interpreter.values import evaluate, evaluates, uniform
 from tile_compiler.ir.buffers import Buffer
@@ -51,7 +52,7 @@ MATH: dict[str, Callable[..., Value]] = {
     "round_ties_away_from_zero": lambda x: np.trunc(x.astype(np.float64) + np.copysign(0.5, x)),
     "erf": np.vectorize(math.erf, otypes=[np.float64]),
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
-    "clamp_symmetric": lambda x, y: np.copysign(np.minimum(np.abs(x), np.abs(y)), x),
+    "clamp_symmetric": lambda x, y: np.copysign(np.minimum(np.abs(x), np.abs(y)), x) * np.copysign(1, y),
     "pow_of_int": lambda x, n: x ** n.astype(x.dtype),
     "ldexp": lambda x, n: np.ldexp(x, n.astype(np.int32)),
 }
@@ -100,6 +101,20 @@ def _count_bits(call: Call, frame: Frame) -> Value:
     for shift in (1, 2, 4, 8, 16, 32):
         bits = bits | bits >> np.uint64(shift)
     return convert(max(32, call.operands[0].dtype.bits) - np.bitwise_count(bits), call.dtype)
+
+
+@models("__fns")
+def _nth_set_bit(call: Call, frame: Frame) -> Value:
+    """Counting from `base`, upwards for a positive offset and downwards for a negative one."""
+    mask, base, offset = (np.asarray(evaluate(operand, frame), np.int64) for operand in call.operands)
+    found: Value = np.where((offset == 0) & (mask >> base & 1 == 1), base, -1)
+    seen: Value = 0
+    for distance in range(WARP):
+        position = base + distance * np.sign(offset)
+        is_set = (position >= 0) & (position < WARP) & (mask >> position % WARP & 1 == 1)
+        seen = seen + is_set
+        found = np.where(is_set & (seen == np.abs(offset)), position, found)
+    return convert(found, call.dtype)
 
 
 @models("reinterpret")
@@ -240,6 +255,9 @@ def _elect(call: Call, frame: Frame) -> Value:
 @models("syncthreads_count", "syncthreads_and", "syncthreads_or")
 def _block_vote(call: Call, frame: Frame) -> Value:
     threads_of(frame, call)
+    if frame.batch.machine.lowered:
+        for block, active in enumerate(frame.active[:, :, 0]):
+            frame.batch.state(Ordering, frame).meet(block, active)
     yes = np.sum((widen(evaluate(call.operands[0], frame)) != 0) & frame.active, axis=THREAD, keepdims=True)
     everyone = np.sum(frame.active, axis=THREAD, keepdims=True)
     return convert({"syncthreads_and": yes == everyone, "syncthreads_or": yes > 0}.get(call.name, yes), call.dtype)

@@ -11,6 +11,7 @@ from tile_compiler.interpreter.frame import Fault, Frame
 from tile_compiler.interpreter.numbers import Array, Value, convert
 from tile_compiler.interpreter.values import evaluate
 from tile_compiler.ir.buffers import Buffer, Scope
+from tile_compiler.ir.expr import Expr
 from tile_compiler.ir.statements import Launch
 from tile_compiler.ir.traverse import statements
 from tile_compiler.layout.inference import infer_layouts
@@ -32,8 +33,8 @@ class Plan(NamedTuple):
     blocks: Mapping[Launch, Array] | None = None
     deadline: float = math.inf
     """On the clock of `time.monotonic`."""
-    poisoned: Buffer | None = None
-    """The storage that starts as poison rather than zeros, to learn whether the result depends on it."""
+    poisoned: Buffer | Expr | None = None
+    """The storage, or the quotient by zero, that is poison rather than zero, to learn whether that matters."""
     largest_batch: int = 1 << 30
 
 
@@ -55,7 +56,8 @@ class Machine:
         self._remembered: dict[Hashable, object] = {}
 
         self.guarded: dict[Origin, Buffer] = {}
-        self.uninitialised: dict[Buffer, Fault] = {}
+        self.undefined: dict[Buffer | Expr, Fault] = {}
+        """Storages read before they were written, and divisions by zero."""
         self.printed: list[str] = []
 
     def remember(self, compute: Callable[..., T], *arguments: Any) -> T:

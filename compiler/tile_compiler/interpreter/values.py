@@ -10,11 +10,13 @@ from tile_compiler.interpreter.frame import Frame
 from tile_compiler.interpreter.numbers import Value, combine, convert, wrap
 from tile_compiler.ir.dtypes import INDEX_TYPES, INT64
 from tile_compiler.ir.expr import Binary, Cast, Const, Expr, Select, Sum, Var
+from tile_compiler.ir.printer import show
 
 E = TypeVar("E", bound=Expr)
 
 _EVALUATORS: dict[type, Callable[[Any, Frame], Value]] = {}
 _WORTH_REMEMBERING = 4
+_DIVISIONS = frozenset(("div", "floordiv", "floormod", "truncdiv", "truncmod"))
 
 
 def evaluates(kind: type[E]) -> Callable[[Callable[[E, Frame], Value]], Callable[[E, Frame], Value]]:
@@ -90,7 +92,20 @@ def _binary(node: Binary, frame: Frame) -> Value:
     if node.op == "and" or node.op == "or":
         b = _only_where(a if node.op == "and" else np.logical_not(a), node.b, frame)
         return a if b is None else np.logical_and(a, b) if node.op == "and" else np.logical_or(a, b)
-    return combine(node.op, a, evaluate(node.b, frame), node.a.dtype)
+    b = evaluate(node.b, frame)
+    result = combine(node.op, a, b, node.a.dtype)
+    if node.op in _DIVISIONS and type(node.b) is not Const and node.b.dtype.is_integer and frame.any(b == 0):
+        return _divided_by_zero(node, result, b == 0, frame)
+    return result
+
+
+def _divided_by_zero(node: Binary, result: Value, where: Value, frame: Frame) -> Value:
+    """The device does not trap, but gives rubbish."""
+    machine = frame.batch.machine
+    if node not in machine.undefined:
+        message = f"this divides by `{show(node.b)}`, which is 0, and the result depends on it"
+        machine.undefined[node] = frame.fault(message, where)
+    return np.where(where, wrap(-1, node.dtype), result) if machine.plan.poisoned is node else result
 
 
 @evaluates(Select)

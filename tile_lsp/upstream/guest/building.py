@@ -78,9 +78,11 @@ def _stop(built: Built) -> None:
 
 
 def _call(function: Any, values: Mapping[str, Any]) -> Any:
+    while hasattr(function, "cache_info"):
+        function = function.__wrapped__
     function = getattr(function, "jit_impl", function)  # an autotuner: the arguments already name one config
     jit = getattr(function, "func", None) if hasattr(function, "get_tir") else None
-    parameters = (function.signature if jit else inspect.signature(function)).parameters
+    parameters = (getattr(function, "signature", None) or inspect.signature(function)).parameters
     tensors = getattr(jit, "tensor_args", {})
     # An eager kernel takes its `T.const` sizes as further keywords.
     takes_any = tensors or any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
