@@ -56,6 +56,15 @@ def test_samples_start_from_the_values_in_the_file_and_follow_edits_to_them():
         assert found("threads", ROWS + f"CONFIGS = {{'threads': [{threads}, 32]}}") == [(str(threads), "sample")]
 
 
+def test_an_inner_argument_starts_from_its_outer_namesake():
+    text = (
+        ROWS.replace("threads", "threads_arg")
+        .replace("threads_arg=", "threads=")
+        .replace("dtype):\n    @t", "dtype, threads=96):\n    @t")
+    )
+    assert found("threads_arg", text) == [("96", "sample")]
+
+
 def test_samples_shrink_until_a_tile_fits_in_registers():
     (only,) = specialisations(ROWS + "normalise(unknown, 8192, 'float16')")
     assert int(only.arguments["block_m"].value) * 8192 <= 128 * int(only.arguments["threads"].value)

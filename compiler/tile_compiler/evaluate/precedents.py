@@ -11,7 +11,7 @@ PRECEDENT = "="
 
 _LITERAL = r"""(?:[1-9]\d{0,6}|"\w+"|'\w+')"""
 _GIVEN = re.compile(
-    rf"""\b(\w+)(?:["']\s*:|(?:\s*:\s*(?:int|str))?\s*==?|\s+in)\s*"""
+    rf"""\b(\w+)(?:["']\s*:|(?:\s*:\s*(?:int|str))?\s*=|(?:\s*==|\s+in)(?=[\s(\[{{]*["']))\s*"""
     rf"""({_LITERAL}|[(\[{{]\s*{_LITERAL}(?:\s*,\s*{_LITERAL})*,?\s*[)\]}}])(?=\s*(?:[,)}}:]|if\b|$))""",
     re.M,
 )
@@ -30,6 +30,9 @@ def _index(line: Statement) -> dict[str, list[int | str]]:
 
 
 def precedents(body: Iterable[Statement], name: str) -> tuple[int | str, ...]:
-    """From `name=64`, `name: int = 64`, `"name": [64, 128]`, `name == "a"` and the like, in source order."""
+    """From `name=64`, `name: int = 64`, `"name": [64, 128]`, `name == "a"` and the like, in source order.
+
+    A number that is only compared with is left out: it is usually a special case.
+    """
     values = [value for line in body if name in line.words for value in _index(line).get(name, ())]
     return tuple(dict.fromkeys(values))[:_MOST_VALUES]

@@ -9,11 +9,12 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from tile_compiler.evaluate.taint import CLEAN, Taint
-from tile_compiler.ir.buffers import Scope
+from tile_compiler.ir.buffers import Buffer, Scope
 from tile_compiler.ir.expr import constant
 from tile_compiler.ir.kernel import Kernel
-from tile_compiler.ir.statements import Allocate, Launch
+from tile_compiler.ir.statements import Allocate, For, Launch
 from tile_compiler.ir.traverse import statements
+from tile_compiler.ops.copy import Copy
 from tile_compiler.ops.gemm import Gemm
 from tile_compiler.targets import MAX_THREADS, WARP
 
@@ -27,16 +28,16 @@ class Misfit(NamedTuple):
     names: Taint
     """The samples that could mend it."""
     factor: float
-    """What to multiply one of them by: a power of two."""
+    """What to multiply one of them by."""
 
     @property
     def size(self) -> float:
         return abs(math.log2(self.factor))
 
 
-def _shrinking(names: Taint, amount: float, limit: int) -> Iterator[Misfit]:
+def _shrinking(names: Taint, amount: int, limit: int) -> Iterator[Misfit]:
     if names and amount > limit:
-        yield Misfit(names, 2.0 ** -min(math.ceil(math.log2(amount) - math.log2(limit)), 20))
+        yield Misfit(names, limit / min(amount, limit << 20))
 
 
 def _growing(names: Taint, amount: int, unit: int) -> Iterator[Misfit]:
@@ -52,6 +53,16 @@ def misfits(kernel: Kernel) -> Iterator[Misfit]:
             yield from _of_launch(launch, kernel.target.shared_limit)
 
 
+def _elements(buffer: Buffer) -> int:
+    return math.prod(constant(extent) or 1 for extent in buffer.shape)
+
+
+def _staged_bytes(loop: For) -> int:
+    copies = [stmt for stmt in loop.body if isinstance(stmt, Copy) and stmt.src.buffer.scope is Scope.GLOBAL]
+    staged = {copy.dst.buffer for copy in copies if copy.dst.buffer.scope is Scope.SHARED}
+    return sum(buffer.dtype.bytes_for(_elements(buffer)) for buffer in staged)
+
+
 def _of_launch(launch: Launch, shared_limit: int) -> Iterator[Misfit]:
     threads = max(1, math.prod(constant(extent) or 1 for extent in launch.threads))
     yield from _shrinking(launch.origin.sampled, threads, MAX_THREADS)
@@ -59,11 +70,13 @@ def _of_launch(launch: Launch, shared_limit: int) -> Iterator[Misfit]:
     for stmt in statements(launch.body):
         names = stmt.origin.sampled
         if isinstance(stmt, Allocate):
-            count = math.prod(constant(extent) or 1 for extent in stmt.buffer.shape)
+            count = _elements(stmt.buffer)
             if stmt.buffer.scope is Scope.FRAGMENT:
                 yield from _shrinking(names, count, threads * _ELEMENTS_PER_THREAD)
             elif stmt.buffer.scope is Scope.SHARED:
                 shared, sharing = shared + stmt.buffer.dtype.bytes_for(count), sharing | names
+        elif isinstance(stmt, For) and stmt.stages > 1:
+            shared, sharing = shared + (stmt.stages - 1) * _staged_bytes(stmt), sharing | names
         elif isinstance(stmt, Gemm):
             yield from _growing(names, stmt.m, 64 if stmt.kind == "wgmma_gemm" else 16)
             yield from _growing(names, stmt.n, 8)
@@ -80,7 +93,7 @@ def rescaled(misfit: Misfit, values: Mapping[str, object]) -> list[tuple[str, in
     if misfit.factor < 1:
         sizes.sort(key=lambda pair: (not _TILE.search(pair[0]), -pair[1]))
         # Failing the whole step, part of it.
-        steps = dict.fromkeys((misfit.factor, 0.5))
+        steps = dict.fromkeys((0.5 ** math.ceil(misfit.size), 0.5))
         shrunk = [(name, int(value * step)) for step in steps for name, value in sizes if value * step >= 1]
         return sorted(shrunk, key=lambda pair: pair[1] < _SMALLEST_USUAL)
     sizes.sort(key=lambda pair: pair[1])

@@ -20,7 +20,7 @@ from tile_compiler.evaluate.names import MISSING, global_value
 from tile_compiler.evaluate.parameters import run_time_parameters
 from tile_compiler.evaluate.precedents import PRECEDENT, precedents
 from tile_compiler.evaluate.results import Argument, Source
-from tile_compiler.evaluate.samples import Guess, annotation_text, guess, preferring, tests_for_none
+from tile_compiler.evaluate.samples import Guess, annotation_text, guess, namesake, preferring, tests_for_none
 from tile_compiler.evaluate.scopes import Function
 from tile_compiler.evaluate.signals import ProbeFinished
 from tile_compiler.evaluate.taint import CLEAN, Taint
@@ -198,6 +198,8 @@ class Run:
                 return self._note(name, Given(self._instance(m, name + ".", kind, text, depth)), "sample")
             return self._sample(name, Guess(tuple(kind.members.values())))
         found = _guess(m, name, annotation, text)
+        if default in (None, MISSING) and type(outer := namesake(name, self.values)) is int:
+            default = outer
         if default not in (None, MISSING) and _is_known(default):
             found = Guess((default, *(other for other in found.candidates if other != default)))
         return self._sample(name, found)

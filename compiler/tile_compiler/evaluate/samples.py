@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from tile_compiler.ir.dtypes import INT32, dtype, parse_dtype
 from tile_compiler.ir.expr import Var
 from tile_compiler.syntax.lines import STRING
 from tile_compiler.syntax.tree import WORD
+from tile_compiler.targets import WARP
 
 
 class Guess(NamedTuple):
@@ -26,13 +27,14 @@ _MOST_USES = 200
 _LONGEST_LINE = 300
 _SIZES = (128, 64, 256, 32, 16, 512, 1024, 8, 4, 2, 1)
 _LENGTHS = (4096, 1024, 256, 128, 64, 32, 16, 8, 4)
+_THREADS = (128, 256, 64, 32, 512)
 _COUNTS = (4, 2, 1, 8, 16, 32, 64, 128)
 
 # The first pattern that matches the name's words decides.
 _NUMBERS = (
     (r"\b(eps|epsilon)\b", Guess((1e-6,))),
     (r"\b(scale|alpha|beta|gamma|temperature|threshold|softcap|prob|dropout|lr)( factor)?$", Guess((0.5, 1.0))),
-    (r"\b(n?threads?|nt)\b", Guess((128, 256, 64, 32, 512))),
+    (r"\b(n?threads?|nt)\b", Guess(_THREADS)),
     (r"\bstages?\b", Guess((2, 1, 3, 0))),
     (r"\bwarp size\b", Guess((32,))),
     (r"\bwarp (row|col) tiles\b", Guess((32, 64, 16))),
@@ -50,7 +52,7 @@ _NUMBERS = (
     (r"^((left|right|top|bottom) )?pad(ding)?( \w| left| right| top| bottom)?$|\b(offset|axis|seed)$", Guess((0, 1))),
     (r"\b(dilation|kernel)\b|^(kv )?stride( [dhw])?$", Guess((1, 3))),
     (r"\b(dim|dims)\b|^d[a-z]?$", Guess((128, 64, 512, 256, 32, 16), 64)),
-    (r"\b(n?heads?)\b|^h(q|k|v|kv)?$", Guess((16, 64, 128, 32, 8, 4, 1), 1)),
+    (r"\b(n?heads?)\b|^h(g|q|k|v|kv)?$", Guess((16, 64, 128, 32, 8, 4, 1), 1)),
     (r"\bbatch\b|^b$", Guess((2, 1, 4, 8), 1)),
     (r"\b(seq|seqlen|len|length|tokens?|hidden|vocab|ctx|numel|elements|elems)\b", Guess(_LENGTHS, 256)),
     (r"\b(rows?|cols?|stride|width|height)\b", Guess(_LENGTHS, 256)),
@@ -200,6 +202,13 @@ def guess(name: str, annotation: str, text: str) -> Guess:
     return found._replace(factor=0) if sizes_tile else found
 
 
+def namesake(name: str, values: Mapping[str, object]) -> object:
+    """An inner factory repeats an outer one's argument under another name: `threads_arg`, `_threads`, `npt_arg`."""
+    bare = name.strip("_").removesuffix("_arg")
+    matching = (other for other in values if bare in (other, "".join(word[0] for word in _words(other).split())))
+    return values[other] if bare != name and (other := next(matching, None)) else None
+
+
 def preferring(found: Guess, values: Sequence[int | str]) -> Guess:
     """The guess, led by those of the author's own values that are of its kind."""
     first = found.candidates[0] if found.candidates else None
@@ -210,6 +219,8 @@ def preferring(found: Guess, values: Sequence[int | str]) -> Guess:
         kept = [value for value in values if type(value) is type(values[0])]
     else:
         kept = [value for value in values if type(value) is type(first)]
+    if found.candidates == _THREADS:
+        kept = [value for value in kept if isinstance(value, int) and value % WARP == 0]
     if not kept:
         return found
     # A file that mentions a problem size is mostly testing for a special case of it.

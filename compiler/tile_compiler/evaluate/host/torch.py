@@ -240,8 +240,15 @@ def _properties(m: Machine, /, *args: object, **keywords: object) -> Instance:
     major, minor = cast(tuple[int, int], _capability(m))
     count = m.guess("multiprocessor count", _MULTIPROCESSORS)
     fields = {"major": major, "minor": minor, "multi_processor_count": count, "warp_size": WARP}
-    fields["max_threads_per_block"] = MAX_THREADS
-    fields["shared_memory_per_block_optin"] = (m.target if m.target.sm else TARGETS["sm_90a"]).shared_limit
+    shared = ((m.options.target or m.options.project_target or m.target).shared_limit) or TARGETS["sm_90a"].shared_limit
+    fields |= {
+        "max_threads_per_block": MAX_THREADS,
+        "max_threads_per_multi_processor": 2 * MAX_THREADS,
+        "regs_per_multiprocessor": 64 * 1024,
+        "shared_memory_per_block": 48 * 1024,
+        "shared_memory_per_block_optin": shared,
+        "shared_memory_per_multiprocessor": shared + 1024,  # The driver keeps 1 KiB for each block.
+    }
     return Instance(Class("DeviceProperties", (Unknown(""),), {}), fields)
 
 
