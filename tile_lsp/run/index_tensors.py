@@ -18,11 +18,10 @@ from tile_compiler.ir.traverse import statements
 from tile_compiler.ops.ascend.vector import Gather
 from tile_compiler.ops.copy import Copy
 from tile_compiler.ops.debug import Assert
-from tile_lsp.run.sizes import tensors_of, with_sizes
+from tile_lsp.run.sizes import RUNNING_TOTAL, tensors_of, with_sizes
 
 _UNBOUNDED = 1 << 30
 _LARGEST_EXPRESSION = 400
-_RUNNING_TOTAL = re.compile(r"cu_|cum|indptr|prefix", re.I)
 _START = re.compile(r"offset|start", re.I)
 _LENGTH = re.compile(r"len|size|count", re.I)
 
@@ -160,7 +159,7 @@ class _Flow:
             return None
         extent, positions = self.extents.get(tensor, limit + 1), self.positions[tensor]
         neighbours = any(position + 1 in positions and constant(position) is None for position in positions)
-        if tensor.shape and (neighbours or _RUNNING_TOTAL.search(tensor.name)):
+        if tensor.shape and (neighbours or RUNNING_TOTAL.search(tensor.name)):
             return Role("boundaries", extent)
         if len(tensor.shape) == 1 and _START.search(tensor.name):
             return Role("starts", extent)

@@ -36,9 +36,13 @@ def _updates(launch: Launch) -> dict[Buffer, list[Region]]:
     for stmt in statements(launch.body):
         if isinstance(stmt, Let):
             names[stmt.var] = substitute(stmt.value, names)
-        for access in stmt.accesses():
-            region = access.region
-            if region.buffer.scope is Scope.GLOBAL and (access.mode == "atomic" or not access.exact):
+        accesses = stmt.accesses()
+        read = {access.region.buffer for access in accesses if access.mode == "read" and not access.exact}
+        for region, mode, *_ in accesses:
+            # What is both read and written through an address may be an atomic too.
+            if region.buffer.scope is Scope.GLOBAL and (
+                mode == "atomic" or (mode == "write" and region.buffer in read)
+            ):
                 starts = tuple(index(substitute(start, names)) for start in region.starts)
                 found.setdefault(region.buffer.storage, []).append(region._replace(starts=starts))
     return found
@@ -73,11 +77,16 @@ def choose_blocks(launch: Launch, scalars: Scalars, budget: int, least: int) -> 
         return Sample(np.arange(total), total)
     if needs_whole_grid(launch):
         return Sample(np.arange(total if total * steps <= _INDIVISIBLE else 0), total)
-    updates, partial = _updates(launch), frozenset[Buffer]()
-    tied = [not all(_separates(variable, regions) for regions in updates.values()) for variable in launch.block_vars]
-    group = prod(extent for extent, together in zip(grid, tied, strict=True) if together)
-    if group > 1 and group * steps > max(budget, _INDIVISIBLE):
-        tied, group, partial = [False] * len(grid), 1, frozenset(updates)
+    tied, group, partial = [False] * len(grid), 1, frozenset[Buffer]()
+    for tensor, regions in _updates(launch).items():
+        wider = [
+            already or not _separates(name, regions) for already, name in zip(tied, launch.block_vars, strict=True)
+        ]
+        size = prod(extent for extent, together in zip(grid, wider, strict=True) if together)
+        if size == group or size * steps <= max(budget, _INDIVISIBLE):
+            tied, group = wider, size
+        else:
+            partial |= {tensor}
     groups = spread(total // group, max(least if group == 1 else 1, budget // (steps * group)))
     blocks, members = np.zeros((len(groups), group), int), np.arange(group)
     for axis, (extent, together) in enumerate(zip(grid, tied, strict=True)):

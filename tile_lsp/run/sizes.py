@@ -22,6 +22,8 @@ LARGEST_DEFAULT_TENSOR = 32 << 20
 DEFAULT_COUNT = 4
 DEFAULT_FLOAT = 0.5
 
+RUNNING_TOTAL = re.compile(r"cu_|cum|indptr|prefix", re.I)
+"""The names of tensors that hold the boundaries of a ragged batch."""
 _COUNT = re.compile(
     r"(^|_)(b|bs|bsz|batch(es)?|heads?|groups?|experts?|splits?|ranks?|seqs|(n|num)_seq)(_?(size|num|count|plus_?(one|1)))?$",
     re.I,
@@ -77,13 +79,17 @@ def _complete(kernel: Kernel, given: Scalars, size: int) -> dict[Var, int | floa
     tensors = tensors_of(kernel)
     extents = {variable for tensor in tensors for extent in tensor.shape for variable in extent.vars}
     strides = {stride for tensor in tensors for stride in tensor.strides if isinstance(stride, Var)} - extents
+    totals = [t for t in tensors if len(t.shape) == 1 and t.dtype.is_integer and RUNNING_TOTAL.search(t.name)]
+    counts = extents - {
+        name for tensor in tensors if tensor not in totals for size in tensor.shape for name in size.vars
+    }
     values = dict(given)
     for variable in free_variables(kernel):
         if variable in values or variable in strides:
             continue
         if variable.dtype.is_float:
             values[variable] = 1e-6 if "eps" in variable.name else DEFAULT_FLOAT
-        elif _COUNT.search(variable.name):
+        elif variable in counts or _COUNT.search(variable.name):
             values[variable] = _fitted(variable, min(size, DEFAULT_COUNT))
         else:
             values[variable] = _fitted(variable, size if variable in extents or _LENGTH.search(variable.name) else 1)
