@@ -78,8 +78,8 @@ def owners(rng: random.Random, target: str) -> str:
         flipped = kind.endswith("float16") and rng.random() < 0.4
         types = dtype(kind), dtype(kind), dtype(_ACCUMULATORS[kind])
         chosen = rng.choice(POLICIES)
-        options = False, not flipped, side == "a", side == "b", chosen, range(threads), target == "sm_90a"
-        if plan := Product(m, n, k, *types, *options).plan():
+        sides = False, not flipped, side == "a", side == "b"
+        if plan := Product(m, n, k, *types, *sides, chosen, range(threads), target == "sm_90a").plan():
             break
     layout = {"a": plan.a, "b": plan.b, "c": plan.c}[side]
     assert layout

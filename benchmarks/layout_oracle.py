@@ -141,7 +141,7 @@ def _has_no_layout(case: Case, answer: Answer) -> bool | None:
         return True
     for name, layout in answer.details.items():
         copies, *shape = layout["shape"]
-        uneven = any(extent & extent - 1 for extent in shape)
+        uneven = any(extent & extent - 1 for extent in (copies, *shape))
         if prod(shape) < prod(_shape(case, name)) or (uneven and copies > 1 and _registers(answer, name) > 64):
             return None
     return False
@@ -177,7 +177,9 @@ def tilelang_server() -> Upstream:
 
 def _same_holders(ours: Layout, theirs: dict[str, Any]) -> bool:
     grids = dict(zip(theirs["axes"][::-1], np.indices(theirs["shape"], sparse=True)[::-1], strict=False))
-    threads = np.broadcast_to(eval(theirs["thread"], grids), theirs["shape"]).reshape(theirs["shape"][0], -1)
+    threads = np.broadcast_to(eval(theirs["thread"], grids), theirs["shape"])
+    # A fragment that is a copy of another's leading part gets all of that one's layout.
+    threads = threads[:, *map(slice, ours.shape)].reshape(len(threads), -1)
     position = np.arange(prod(ours.shape))
     holders = np.zeros((1, len(position)), int)
     for place, (extent, stride) in placed(ours.threads):

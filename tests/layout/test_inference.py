@@ -14,14 +14,14 @@ from tile_compiler.layout.witnesses import find_stray
 
 EPILOGUE = """
 s = T.alloc_shared((64, 64), "float16")
-staged = T.alloc_shared((64, {columns}), "float16")
+staged = T.alloc_shared((64, {columns}), "{kind}")
 w = T.alloc_shared((64, {columns}), "float16")
 acc = T.alloc_fragment((64, {columns}), "float32")
 T.copy(H[0, 0], s)
 T.copy(H[64, 0], w)
 T.gemm(s, w, acc, clear_accum=True)
 T.copy(acc, staged)
-T.copy(staged, H[128, 0])
+T.copy(staged, Y[0, 0])
 """
 
 
@@ -37,7 +37,7 @@ def named(buffers, name):
 @pytest.mark.parametrize("target", ["sm_80", "sm_90a"])
 @pytest.mark.parametrize("columns", [32, 64, 96, 128])
 def test_an_accumulator_reaches_shared_memory_without_bank_conflicts(columns, target):
-    layouts = layouts_of(EPILOGUE.format(columns=columns), target=target)
+    layouts = layouts_of(EPILOGUE.format(columns=columns, kind="float16"), target=target)
     staged, held = named(layouts.memory, "staged"), layouts.fragments[named(layouts.fragments, "acc")].layout
     assert isinstance(layouts.memory[staged], Swizzle)
     for slot in range(0, held.slot_count, 2):
@@ -46,7 +46,9 @@ def test_an_accumulator_reaches_shared_memory_without_bank_conflicts(columns, ta
 
 
 def test_tma_stores_the_swizzled_tile():
-    text = kernel("with T.Kernel(1, threads=128):" + EPILOGUE.format(columns=128).replace("\n", "\n    "))
+    text = kernel(
+        "with T.Kernel(1, threads=128):" + EPILOGUE.format(columns=128, kind="float32").replace("\n", "\n    ")
+    )
     assert "tma_store" in generated(text, target="sm_90a").text
 
 

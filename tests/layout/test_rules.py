@@ -153,6 +153,54 @@ MISTAKES = {
         """,
         "Pad it to",
     ),
+    "the unpadded part of a padded row": (
+        "uneven-fragment",
+        """
+        f = T.alloc_fragment((1, 384), "float32")
+        total = T.alloc_fragment((1,), "float32")
+        T.clear(f)
+        """,
+        """
+        T.copy(P[0:«300|384»], f[0, 0:«300|384»])  # !
+        T.reduce_sum(f, total, dim=1)
+        Y[bx, 0] = total[0]
+        """,
+        "covers 300 of the 384 elements",
+    ),
+    "a short row whose sum every thread reads": (
+        "uneven-fragment",
+        "",
+        """
+        f = T.alloc_fragment((1, «96|128»), "float32")  # !
+        total = T.alloc_fragment((1,), "float32")
+        T.copy(X[bx, 0], f)
+        T.reduce_sum(f, total, dim=1)
+        Y[bx, 0] = total[0]
+        """,
+        "Pad it to 1x128",
+    ),
+    "a diagonal": (
+        "layout-conflict",
+        PRODUCT,
+        """
+        for «i in T.Parallel(64)|i, j in T.Parallel(64, 64)»:
+            f[i, «i|j»] += «1|T.if_then_else(i == j, 1, 0)»  # !
+        T.copy(f, Y[bx * 64, 0])
+        """,
+        "walks a diagonal",
+    ),
+    "a sum with its own transpose": (
+        "layout-conflict",
+        TILE,
+        """
+        g = T.alloc_«fragment|shared»((64, 64), "float32")
+        for i, j in T.Parallel(64, 64):
+            g[j, i] = f[i, j]  # !
+        for i, j in T.Parallel(64, 64):
+            Y[bx * 64 + i, j] = f[i, j] + g[i, j]
+        """,
+        "finds no layout that suits every use",
+    ),
     "three warps": (
         "gemm-warp-partition",
         "",

@@ -18,10 +18,11 @@ from tile_compiler.layout.obstacles import (
 )
 from tile_compiler.layout.prediction import Attempt, Failure, Replay, Widths
 from tile_compiler.layout.problem import Spread, Use
+from tile_compiler.layout.reducibility import outlook
 from tile_compiler.layout.search import uses_of
 from tile_compiler.layout.vectors import in_memory
 from tile_compiler.layout.witnesses import Stray, stray_of_use
-from tile_compiler.ops.atomic import Atomic
+from tile_compiler.ops.atomic import AtomicTile
 from tile_compiler.ops.copy import Copy
 from tile_compiler.ops.reduce import Reduce
 from tile_compiler.releases import LATEST
@@ -32,7 +33,7 @@ _MOST_REPLAYED = 48
 
 def failures(inference: Inference) -> list[Failure]:
     """Earlier releases chose and checked differently, so for them only what the hardware dictates counts."""
-    found = [*_conflicts(inference), *_blocked(inference)]
+    found = [failure._replace(forced=True) for failure in (*_conflicts(inference), *_blocked(inference))]
     seen = {member for failure in found for member in inference.connected(failure.spread)}
     opaque = any(isinstance(stmt, Opaque) for stmt in inference.problem.survey.contexts)
     if inference.clashes or opaque or inference.kernel.release < LATEST:
@@ -96,7 +97,7 @@ def _is_followed(inference: Inference, replay: Replay) -> bool:
     return (
         len(replay.group) <= _MOST_REPLAYED
         and not (settings.get("tl.layout_cost_model") or inference.result.refusals)
-        and all(isinstance(spread.owner, Parallel | Copy | Reduce | Atomic) for spread in replay.group)
+        and all(isinstance(spread.owner, Parallel | Copy | Reduce | AtomicTile) for spread in replay.group)
         and all(
             use.storage.scope is Scope.FRAGMENT and inference.problem.is_live(use)
             for spread in replay.group
@@ -117,7 +118,9 @@ def _without_layout(inference: Inference, member: Spread) -> Failure | None:
         if not failure:
             return None
         first = first or failure
-    return first
+    # A reduction that does not split evenly is the cause of the conflicts around it, and has a rule of its own.
+    uneven = (outlook(inference, spread) != "fine" for spread in replay.group if spread.result)
+    return None if first and isinstance(first.cause, Stray) and any(uneven) else first
 
 
 def _truncated(inference: Inference, replay: Replay) -> Failure | None:

@@ -15,11 +15,11 @@ from tile_compiler.ir.arith import binary, counter, substitute, transform, walk
 from tile_compiler.ir.expr import ZERO, Binary, Const, Expr, Sum, Var, linear, terms_of
 from tile_compiler.ir.statements import Parallel
 from tile_compiler.layout.algebra import Layout, placed, strides_of
-from tile_compiler.layout.derive import AXES, GATHERED, Pattern, Piece, identity, pieces_of
+from tile_compiler.layout.derive import AXES, GATHERED, Pattern, Piece, digits_from, identity, pieces_of
 from tile_compiler.layout.problem import Spread, Use
 from tile_compiler.layout.witnesses import Stray, probe, stray_at
 
-Kind = Literal["serial", "outside", "displaced", "gaps", "strided", "permuted", "gathered", "truncated"]
+Kind = Literal["serial", "outside", "displaced", "gaps", "strided", "permuted", "gathered", "diagonal", "truncated"]
 
 
 class Obstacle(NamedTuple):
@@ -31,6 +31,7 @@ class Obstacle(NamedTuple):
     - `gaps`: the holders of the elements that it touches are not all the threads up to that of the one shown.
     - `strided`, `permuted`: the fragment has no layout yet, and this index cannot give it one.
     - `gathered`: each iteration loads its index, so only the run decides which thread holds the element.
+    - `diagonal`: one variable picks the holder along two axes.
     - `truncated`: the loop covers only a leading part, and TileLang drops the rest, from the element shown on.
     """
 
@@ -133,6 +134,13 @@ def _has_xor(value: Expr) -> bool:
     return any(isinstance(node, Binary) and node.op == "bitxor" and _in_place(node) is not node for node in walk(value))
 
 
+def _is_diagonal(use: Use, layout: Layout) -> bool:
+    element = [counter("at", extent) for extent in use.shape]
+    deciding = layout.owner(element).vars
+    picks = [at for at, axis in zip(use.pattern, element, strict=True) if axis in deciding and at in AXES]
+    return len(set(picks)) < len(picks)
+
+
 def following_obstacle(spread: Spread, use: Use, layout: Layout) -> Obstacle | None:
     """Why the loop cannot run where the fragment's elements are."""
     if use.pattern == identity(spread.shape) or layout.is_replicated or not isinstance(spread.stmt, Parallel):
@@ -144,6 +152,8 @@ def following_obstacle(spread: Spread, use: Use, layout: Layout) -> Obstacle | N
     if not all(coordinate.vars <= set(AXES) for coordinate in use.pattern):
         return None
     digits = _digits(owner, steps)
+    if _is_diagonal(use, layout) and (digits is None or digits_from(sorted(digits), prod(spread.shape)) is None):
+        return Obstacle("diagonal", fatal=True)
 
     def at(point: Point) -> tuple[Stray, ...]:
         return (stray_at(layout, element, usual, point),)

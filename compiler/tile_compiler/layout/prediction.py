@@ -48,6 +48,8 @@ class Failure(NamedTuple):
     """The layouts that it had by then."""
     source: Use | None = None
     """The access that the loop took its layout from or, for a truncated fragment, one that needs the rest."""
+    forced: bool = False
+    """It is met before the free step, so only this statement and what fixed its fragments have a part in it."""
 
 
 class Attempt(NamedTuple):
@@ -177,7 +179,7 @@ def certain_layout(inference: Inference, spread: Spread) -> Layout | None:
     together = all(member.threads == spread.threads for member in inference.connected(spread))
     if spread.dynamic or not together or not inference.is_known(spread):
         return None
-    layouts = {solution and solution.layouts.get(spread) for solution in predictions(inference, spread)}
+    layouts = {solution.layouts.get(spread) if solution else None for solution in predictions(inference, spread)}
     return layouts.pop() if len(layouts) == 1 else None
 
 

@@ -56,7 +56,7 @@ def _fills(spread: Spread) -> bool:
 
 def _source(inference: Inference, solution: Solution | None, reduction: Spread) -> Layout | None:
     """None also if TileLang gets through only by giving whole rows to more threads than there are rows for."""
-    layout = solution and solution.layouts[reduction]
+    layout = solution.layouts.get(reduction) if solution else None
     assert isinstance(reduction.stmt, Reduce)
     plan = layout and reduced(layout, reduction.stmt.dim)
     repeats = layout and plan and not plan[1] and layout.copies > 1 and layout.slot_count > _FEW

@@ -52,6 +52,11 @@ def obstacle_message(spread: Spread, use: Use, obstacle: Obstacle) -> str:
         return f"{access} reorders the elements of a fragment, and TileLang cannot derive a layout from that. {advice}."
     if obstacle.kind == "gathered":
         return f"{access} picks its element at run time, and a thread can reach only its own registers. {advice}."
+    if obstacle.kind == "diagonal":
+        return (
+            f"{access} walks a diagonal, whose threads TileLang cannot work out. Loop over both axes, and test that "
+            "the two indices are equal."
+        )
     (stray,) = obstacle.shown
     if obstacle.kind == "truncated":
         return (

@@ -67,7 +67,7 @@ def layout_evidence(inference: Inference, storage: Buffer) -> list[Origin]:
 
 def failure_evidence(inference: Inference, failure: Failure) -> list[Origin]:
     """In the free step, each loop of the group has a say."""
-    group = [failure.spread] if failure.fragments is inference.forced.fragments else inference.connected(failure.spread)
+    group = [failure.spread] if failure.forced else inference.connected(failure.spread)
     found = [origin for spread in group for origin in (spread.owner.origin, *(use.origin for use in uses_of(spread)))]
     storages = dict.fromkeys(use.storage for spread in group for use in uses_of(spread))
     return found + [origin for storage in storages for origin in layout_evidence(inference, storage)]

@@ -106,27 +106,27 @@ def _clashes(inference: Inference) -> Iterator[Report]:
 
 def _failed(inference: Inference, failed: list[Failure]) -> Iterator[Report]:
     for failure in failed:
-        spread, use, cause, fragments, source = failure
+        spread, use, cause, fragments, source, _ = failure
         storages = list(dict.fromkeys(each.storage for each in (source, use) if each))
         if isinstance(cause, Stray):
-            message = _conflict_message(inference, failure, cause, storages)
+            message = _conflict_message(failure, cause, storages)
         elif isinstance(cause, Obstacle) and cause.kind not in ("serial", "outside"):
             message = obstacle_message(spread, use, cause)
         else:
             continue
         related = [place for each in storages for place in fixed_at(fragments, each)] + sizes_at(inference, storages)
-        related += (
-            [(source.origin, f"all of `{source.storage.name}` is needed here")] if source and not fragments else []
-        )
+        if source and isinstance(cause, Obstacle):
+            related.append((source.origin, f"all of `{source.storage.name}` is needed here"))
         related += [(spread.stmt.origin, "in this loop")] if spread.owner is spread.stmt and not spread.result else []
         because = failure_evidence(inference, failure)
         found = finding("layout-conflict", use.origin, message, related=related, because=because)
         yield {root for each in storages for root in lineage(fragments, each)}, found, isinstance(cause, Obstacle)
 
 
-def _conflict_message(inference: Inference, failure: Failure, stray: Stray, storages: list[Buffer]) -> str:
+def _conflict_message(failure: Failure, stray: Stray, storages: list[Buffer]) -> str:
     storage = failure.use.storage
     names = " and ".join(f"`{each.name}`" for each in storages) if failure.source else f"this loop and `{storage.name}`"
-    if failure.fragments is not inference.forced.fragments:
-        return f"TileLang finds no layout that suits every use of {names}. With its first, {stray.describe(storage)}."
+    if not failure.forced:
+        witness = stray.describe(storage)
+        return f"TileLang finds no layout that suits every use of {names}. Under the first that it tries, {witness}."
     return f"{names[0].upper()}{names[1:]} are spread over the threads differently: here {stray.describe(storage)}."

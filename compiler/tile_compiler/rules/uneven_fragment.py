@@ -66,13 +66,29 @@ def check(facts: Facts) -> Iterator[Finding]:
             if seen == "uneven":
                 outcome = f"for `{op.name}`, so TileLang stops or gives every thread whole rows"
                 yield _report(inference, spread, op.src.buffer, outcome, "reduced here")
-        for spread, use, cause, _, _ in failed:
-            if cause is None and spread not in reported and prod(spread.shape) == prod(use.shape):
+        for spread, use, cause, *_ in failed:
+            if cause is None and spread not in reported:
                 outcome = "in any loop over it, so TileLang finds no layout and stops"
                 yield _report(inference, spread, use.region.buffer, outcome, "spread over the threads here")
 
 
-def _report(inference: Inference, spread: Spread, fragment: Buffer, outcome: str, use: str) -> Finding:
+def _is_uneven_part(spread: Spread) -> bool:
+    count, threads = prod(spread.shape), len(spread.threads)
+    use = spread.uses[0]
+    return not spread.is_fill and use.is_plain and threads < count < prod(use.shape) and count % threads != 0
+
+
+def _report(inference: Inference, spread: Spread, fragment: Buffer, outcome: str, label: str) -> Finding:
+    if part := next(filter(_is_uneven_part, inference.connected(spread)), None):
+        use = part.uses[0]
+        return finding(
+            "uneven-fragment",
+            use.origin,
+            f"This covers {prod(part.shape)} of the {prod(use.shape)} elements of `{use.storage.name}`, which do not "
+            f"split evenly over {len(part.threads)} threads, so TileLang stops. Cover the whole fragment, with a "
+            "condition for its padding; a copy needs none where it overhangs the tensor.",
+            related=sizes_at(inference, [use.storage]),
+        )
     shape = even_shape(inference, spread)
     advice = f"Pad it to {'x'.join(map(str, shape))}" if shape else "Use sizes that are powers of two"
     return finding(
@@ -80,6 +96,6 @@ def _report(inference: Inference, spread: Spread, fragment: Buffer, outcome: str
         fragment.origin,
         f"`{fragment.name}` is {show_shape(fragment.shape)}, which does not split evenly over {len(spread.threads)} "
         f"threads {outcome}. {advice}.",
-        related=[(spread.owner.origin, use), *sizes_at(inference, ())],
+        related=[(spread.owner.origin, label), *sizes_at(inference, ())],
         because=[member.owner.origin for member in inference.connected(spread)],
     )
