@@ -6,6 +6,7 @@ from benchmarks.corpus import PARTS, files_of, survey
 
 REAL_MISTAKES = (
     "autodd/",
+    "dsa_sparse_finetune/",
     "flash_attention_sm100/",
     "gdn/example_chunk_delta_h.py",
     "gemm_fp8/example_tilelang_gemm_fp8_sm100.py",

@@ -151,6 +151,10 @@ def test_a_misspelling_does_not_hide_the_kernel(style, right, wrong):
     assert [found.rule for found in findings] == ["unknown-api"] * (right in style)
 
 
+def test_a_decorator_is_not_judged_by_the_end_of_its_name():
+    assert_marks("import other\n" + FACTORY.replace("tilelang.jit(out_idx=[1])", "other.simplify_prim_func"))
+
+
 def test_helpers_read_from_a_file_leave_the_kernel_understood():
     before = "from pathlib import Path\nSOURCE = (Path(__file__).parent / 'helpers.h').read_text()"
     assert_marks(library("T.import_source(SOURCE)\nx[row, 0] = 0", before=before))

@@ -11,7 +11,7 @@ from tile_compiler.syntax.tree import Statement, walk
 _LAUNCH = re.compile(r"Kernel\(")
 _LAUNCH_HEADER = re.compile(r"with\b.*Kernel\(", re.S)
 _EAGER = re.compile(r"Kernel\(|^with \w+\.[Kk]\w*\(|\.(?:const|empty)\(|^\w+\s*:\s*\w+\.\w*Tensor\b", re.M)
-_DECORATOR = re.compile(r"@\s*(?:[\w.]+\.)?(?:\w*_)?(prim_func|macro|jit)\b")
+_DECORATOR = re.compile(r"@\s*(?:[\w.]+\.)?(?:\w*_(?=jit))?(prim_func|macro|jit)\b")
 
 
 class Factory(NamedTuple):
