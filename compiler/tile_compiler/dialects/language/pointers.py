@@ -20,10 +20,11 @@ from tile_compiler.dialects.features import only_latest
 from tile_compiler.dialects.namespaces import members
 from tile_compiler.evaluate.context import Context
 from tile_compiler.findings import Mistake, Refusal
-from tile_compiler.ir.arith import truth
+from tile_compiler.ir.arith import cast, truth
 from tile_compiler.ir.buffers import Buffer, Region, Scope
 from tile_compiler.ir.dtypes import UINT32, DType
 from tile_compiler.ir.expr import TRUE, ZERO, Address, Expr, Load, Text
+from tile_compiler.ir.printer import show
 from tile_compiler.ir.statements import Stmt
 from tile_compiler.ops.annotation import Hint
 from tile_compiler.ops.intrinsic import Intrinsic
@@ -125,8 +126,16 @@ def _wide_load(bits: int) -> Callable[..., Expr]:
     return load
 
 
-def _wide_store(name: str) -> Callable[..., Stmt]:
+def _wide_store(name: str, bits: int) -> Callable[..., Stmt]:
     def store(context: Context, dst: Element, value: Expr, pred: Expr | None = None) -> Stmt:
+        words, given = UINT32.with_lanes(bits // 32), value.dtype
+        if bits == 32 and given.lanes == 1:
+            value = cast(value, words)  # As C converts an argument: by value.
+        # In C++, vectors of narrower elements are also made of words, and the widest store takes any type.
+        elif given.bits * given.lanes != bits or (given != words and given.bits >= 32 and bits < 256):
+            advice = "Use `T.reinterpret`." if given.bits * given.lanes == bits else "Use the store of that width."
+            message = f"`T.{name}` stores a {words}, but `{show(value)}` is {given}. {advice}"
+            raise Mistake("dtype-mismatch", message, part="value")
         return Intrinsic(context.origin, name, (address(dst, "w"), value, truth(pred or TRUE)))
 
     return store
@@ -138,7 +147,7 @@ for _memory, _letter, _widths in (("global", "g", (32, 64, 128, 256)), ("shared"
         _help = f"{_bits} bits of {_memory} memory, as 32-bit words, with one instruction."
         TABLE.add(f"ld{_letter}{_bits}", _wide_load(_bits), f"Loads {_help}", "cuda", only=_only)
         _name = f"st{_letter}{_bits}"
-        TABLE.add(_name, _wide_store(_name), f"Stores {_help}", "cuda", only=_only)
+        TABLE.add(_name, _wide_store(_name, _bits), f"Stores {_help}", "cuda", only=_only)
 
 
 def _prefetch(name: str) -> Callable[..., Stmt]:
