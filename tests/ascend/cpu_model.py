@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tile_compiler.interpreter.tensors import bytes_of, sizes_of
+from tile_compiler.interpreter.tensors import bytes_of, repeated, sizes_of
 from tile_compiler.ir.expr import Var
 from tile_lsp.run.checking import check_result
 
@@ -87,7 +87,7 @@ class Model:
             for tensor, path in zip(tensors, files, strict=True):
                 with path.open("wb") as file:
                     if tensor in arguments.tensors:
-                        arguments.tensors[tensor].tofile(file)
+                        repeated(arguments.tensors[tensor], bytes_of(tensor, scalars)).tofile(file)
                     file.truncate(max(1, bytes_of(tensor, scalars)))
             stores = [Store(*map(int, line.split())) for line in execute([program, *files]).splitlines()]
             return Result({t: np.memmap(path, np.uint8, "c") for t, path in zip(tensors, files, strict=True)}, stores)

@@ -202,6 +202,18 @@ def test_rows_that_depend_on_each_other_stay_on_one_core(model):
     assert "vid" not in assert_matches_interpreter(model, a2(body)).text
 
 
+def test_an_index_outside_its_table_reads_as_zero(model):
+    body = """
+    a = T.alloc_ub((128,), "float32")
+    T.copy(X[Pages[Picks[vid]], :], a)
+    T.copy(a, Y[vid, :])
+    """
+    x = np.arange(256 * 128, dtype=np.float32).reshape(256, 128)
+    given = {"X": x, "Pages": np.array([9, 7], np.int32), "Picks": np.array([1, 5000], np.int32)}
+    text = a2(body, Pages='(2,), "int32"', Picks='(2,), "int32"')
+    np.testing.assert_array_equal(modelled(model, text, given)[0]["Y"][:2], x[[7, 0]])
+
+
 def test_dynamic_sizes(model):
     body = """
     with T.Kernel(T.ceildiv(n, 128), is_npu=True) as (cid, vid):

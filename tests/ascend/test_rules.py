@@ -227,7 +227,9 @@ T.copy(sums, Y[0, 0])  # !""",
         "init on the wrong step": a2(
             CUBE + inside("for k in T.serial(2)", "T.gemm_v0(p, p, sums, init=(k == «1|0»))  # !")
         ),
-        "sum into a fresh tile": a2(UB + LOAD + "«|T.tile.fill(b, 0)»\nT.tile.add(b, b, a)  # !"),
+        "sum into a fresh tile": a2(
+            UB + LOAD + "«|T.tile.fill(b, 0)»\nT.tile.add(b, b, a)  # !\nT.copy(b, Y[vid * 32, 0])"
+        ),
     },
     "dtype-mismatch": {
         "load converts": a2('a = T.alloc_ub((32, 128), "float32")\nT.copy(«A|X»[0, 0], a)  # !'),

@@ -149,7 +149,8 @@ class VectorLowering(CubeLowering):
         length = round_up(op.src.size.hi, SORT_GROUP)
         if str(to.dtype) not in FLOATS or source.dtype != to.dtype or length > MAX_REPEATS * SORT_GROUP:
             raise Refusal(f"`{op.name}` of {op.src.size.hi} values of {source.dtype} is not supported")
-        keys, places, pairs, work = (self.scratch(Scope.UB, FLOAT32, n * length, origin) for n in (1, 1, 2, 2))
+        # `Sort` takes its work space by reference, so that has to be the start of the scratch memory.
+        work, pairs, keys, places = (self.scratch(Scope.UB, FLOAT32, n * length, origin) for n in (2, 2, 1, 1))
 
         def moved(target: Pointer, start: Pointer, count: Expr) -> Stmt | None:
             if target.dtype == start.dtype:

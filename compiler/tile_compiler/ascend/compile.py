@@ -10,7 +10,7 @@ from tile_compiler.ascend.a950 import A950Lowering
 from tile_compiler.ascend.emit import Emitter, Function
 from tile_compiler.ascend.halves import on_two_cores
 from tile_compiler.ascend.hazards import order_cores, order_pipes, owner
-from tile_compiler.ascend.lowering import masked
+from tile_compiler.ascend.instructions import masked
 from tile_compiler.ascend.placement import overlaps, place
 from tile_compiler.facts import Facts
 from tile_compiler.findings import Refusal

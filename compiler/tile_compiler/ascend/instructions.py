@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from tile_compiler.findings import Refusal
+from tile_compiler.ir.arith import all_of, binary, cast, select, transform
 from tile_compiler.ir.buffers import Buffer, Region, Scope
 from tile_compiler.ir.dtypes import DType
-from tile_compiler.ir.expr import ZERO, Expr, Index, Load, Var, index
+from tile_compiler.ir.expr import TRUE, ZERO, Expr, Index, Load, Var, index
 from tile_compiler.ir.statements import Access, Allocate, Block, For, Let, Stmt
 from tile_compiler.ir.traverse import statements
 from tile_compiler.ops.ascend.cores import PRIVATE
@@ -17,6 +18,22 @@ from tile_compiler.source import Origin
 
 INDEPENDENT = "independent"
 """An option of a `For` that we made, whose iterations need no ordering among themselves."""
+
+
+def in_tensor(buffer: Buffer, indices: tuple[Expr, ...]) -> Expr:
+    if buffer.scope is not Scope.GLOBAL:
+        return TRUE
+    pairs = zip(indices, buffer.shape, strict=True)
+    return all_of(bound for i, size in pairs for bound in (binary("le", 0, i), binary("lt", i, size)))
+
+
+def masked(node: Expr) -> Expr:
+    """A load from outside a tensor gives zero."""
+
+    def mask(part: Expr) -> Expr:
+        return select(in_tensor(part.buffer, part.indices), part, cast(0, part.dtype)) if type(part) is Load else part
+
+    return node if node.pure else transform(node, mask)
 
 
 class Pointer(NamedTuple):
@@ -80,7 +97,13 @@ class Instruction(Stmt):
 def instruction(
     origin: Origin, pipe: Pipe, template: str, *arguments: Argument | int, core: Core | None = None
 ) -> Instruction:
-    return Instruction(origin, pipe, template, tuple(index(a) if isinstance(a, int) else a for a in arguments), core)
+    def prepared(argument: Argument | int) -> Argument:
+        # Passes over a statement's expressions do not look inside a pointer.
+        if isinstance(argument, Pointer):
+            return argument._replace(offset=masked(argument.offset))
+        return index(argument) if isinstance(argument, int) else argument
+
+    return Instruction(origin, pipe, template, tuple(map(prepared, arguments)), core)
 
 
 @dataclass(eq=False, repr=False)

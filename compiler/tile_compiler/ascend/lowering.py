@@ -3,15 +3,15 @@
 from collections.abc import Callable
 
 from tile_compiler.ascend.dma import Plan, plan
-from tile_compiler.ascend.instructions import INDEPENDENT, Order, Pointer
+from tile_compiler.ascend.instructions import INDEPENDENT, Order, Pointer, in_tensor
 from tile_compiler.findings import Refusal
-from tile_compiler.ir.arith import all_of, binary, cast, counter, named, negate, select, transform
+from tile_compiler.ir.arith import cast, counter, named, negate
 from tile_compiler.ir.buffers import Buffer, Region, Scope, static
 from tile_compiler.ir.dtypes import UINT8, DType
-from tile_compiler.ir.expr import FALSE, TRUE, ZERO, Expr, Index, Load, Var, constant, index
+from tile_compiler.ir.expr import FALSE, TRUE, ZERO, Expr, Index, Var, constant, index
 from tile_compiler.ir.kernel import Kernel
 from tile_compiler.ir.statements import Allocate, Assume, Block, For, If, Let, Op, Parallel, Stmt, Store
-from tile_compiler.ir.traverse import map_blocks
+from tile_compiler.ir.traverse import map_blocks, map_expressions
 from tile_compiler.ops.ascend.cores import PRIVATE, moved, pipe_of
 from tile_compiler.ops.ascend.hardware import ALIGNMENTS, BLOCK, OWNERS, PATHS, Pipe, round_up, syncs_itself
 from tile_compiler.ops.ascend.sync import CrossFlag, Flag, PipeBarrier, SyncAll
@@ -33,22 +33,6 @@ def repeated(origin: Origin, name: str, count: Index, body: Callable[[Expr], Blo
         return body(ZERO)
     step = counter(name, count)
     return (For(origin, step, index(count), body(step), options={INDEPENDENT: independent}),)
-
-
-def in_tensor(buffer: Buffer, indices: tuple[Expr, ...]) -> Expr:
-    if buffer.scope is not Scope.GLOBAL:
-        return TRUE
-    pairs = zip(indices, buffer.shape, strict=True)
-    return all_of(bound for i, size in pairs for bound in (binary("le", 0, i), binary("lt", i, size)))
-
-
-def masked(node: Expr) -> Expr:
-    """A load from outside a tensor gives zero."""
-
-    def mask(part: Expr) -> Expr:
-        return select(in_tensor(part.buffer, part.indices), part, cast(0, part.dtype)) if type(part) is Load else part
-
-    return node if node.pure else transform(node, mask)
 
 
 class Lowering:
@@ -131,6 +115,11 @@ class Lowering:
         if isinstance(stmt, Transpose):
             return self.transposing_load(stmt)
         tensor, tile = (source, target) if is_global(source) else (target, source)
+        if loaded := [value for value in (*tensor.starts, *tensor.extents) if not value.pure]:
+            # What memory says of the slice is read once, rather than in each bound and field.
+            lets = {value: Let(stmt.origin, named("index", value), value) for value in loaded}
+            same = map_expressions(stmt, lambda node: lets[node].var if node in lets else node)
+            return (*lets.values(), *self.statement(same))
         route = plan(tensor, tile, merge=tile.buffer.scope is Scope.UB)
         if route.rows.hi > MAX_ROWS and (route.rows.lo == route.rows.hi or static(tile.extents)):
             raise Refusal(f"a transfer of more than {MAX_ROWS} rows is not supported")

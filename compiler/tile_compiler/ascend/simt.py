@@ -8,8 +8,16 @@ from collections.abc import Callable
 from math import prod
 from typing import cast
 
-from tile_compiler.ascend.instructions import INDEPENDENT, Pointer, VectorCall, instruction, vector_call
-from tile_compiler.ascend.lowering import Lowering, guarded, in_tensor, masked, repeated
+from tile_compiler.ascend.instructions import (
+    INDEPENDENT,
+    Pointer,
+    VectorCall,
+    in_tensor,
+    instruction,
+    masked,
+    vector_call,
+)
+from tile_compiler.ascend.lowering import Lowering, guarded, repeated
 from tile_compiler.findings import Refusal
 from tile_compiler.ir.arith import binary, ceildiv, product, transform, unflatten
 from tile_compiler.ir.buffers import Buffer, Scope

@@ -348,24 +348,18 @@ void CreateVecIndex(const LocalTensor<T>& to, T first, int64_t count) {
   model::count_from(to.place, model::scalar(first).scalar, count);
 }
 
-template <typename T>
-void Sin(const LocalTensor<T>& to, const LocalTensor<T>& a, const LocalTensor<uint8_t>& work, int64_t count) {
-  model::elementwise(model::SIN, to.place, a, model::scalar(0), count), model::use_work_space(work.place, 1024);
-}
-
-template <typename T>
-void Cos(const LocalTensor<T>& to, const LocalTensor<T>& a, const LocalTensor<uint8_t>& work, int64_t count) {
-  model::elementwise(model::COS, to.place, a, model::scalar(0), count), model::use_work_space(work.place, 1024);
-}
-
-template <typename T>
-void Power(const LocalTensor<T>& to, const LocalTensor<T>& a, const LocalTensor<T>& b, const LocalTensor<uint8_t>& work, int64_t count) {
-  model::elementwise(model::POW, to.place, a, b, count), model::use_work_space(work.place, 4096);
-}
+#define LIBRARY(name, function, parameters, second)                                                                \
+  template <typename T>                                                                                            \
+  void name(const LocalTensor<T>& to, const LocalTensor<T>& a, parameters const LocalTensor<uint8_t>& work, int64_t count) { \
+    model::elementwise(model::function, to.place, a, second, count), model::use_work_space(work.place, 4096);      \
+  }
+LIBRARY(Sin, SIN, , model::scalar(0))
+LIBRARY(Cos, COS, , model::scalar(0))
+LIBRARY(Power, POW, TENSOR_B, b)
 
 template <typename T, int rank, int axis>
 void Broadcast(const LocalTensor<T>& to, const LocalTensor<T>& from, const uint32_t shape[], const uint32_t given[],
-               LocalTensor<uint8_t> work) {
+               LocalTensor<uint8_t>& work) {
   static_assert(one_of<T, FLOATS> && rank == 2);
   require(given[axis] == 1 && given[1 - axis] == shape[1 - axis], "the shapes do not broadcast along this axis");
   model::broadcast(to.place, from.place, work.place, shape[0], shape[1], axis);
@@ -385,7 +379,7 @@ void GatherMask(const LocalTensor<T>& to, const LocalTensor<T>& from, uint8_t pa
 }
 
 template <typename T, bool full>
-void Sort(const LocalTensor<T>& to, const LocalTensor<T>& keys, const LocalTensor<uint32_t>& indices, LocalTensor<T> work, int repeats) {
+void Sort(const LocalTensor<T>& to, const LocalTensor<T>& keys, const LocalTensor<uint32_t>& indices, LocalTensor<T>& work, int repeats) {
   static_assert(same<T, float> && full);
   require_range(repeats, 0, 255, "repeatTime");
   model::sort(to.place, keys.place, indices.place, work.place, 32 * repeats);
@@ -422,4 +416,5 @@ REDUCTION(ReduceMin, MIN, FLOATS)
 #undef UNARY
 #undef BINARY
 #undef WITH_SCALAR
+#undef LIBRARY
 #undef REDUCTION
