@@ -125,6 +125,6 @@ def _cases_in(path: Path, root: Path) -> list[Case]:
 def cases_below(root: Path, jobs: int) -> list[Case]:
     """Every kernel that we lower unaided, unless its tensors are huge."""
     paths = [path for path in sorted(root.rglob("*.py")) if not {"ascend", "amd"} & {*path.relative_to(root).parts}]
-    wanted = [path for path in paths if may_hold_kernels(path.read_text("utf-8", "replace"))]
+    wanted = [path for path in paths if path.is_file() and may_hold_kernels(path.read_text("utf-8", "replace"))]
     with ProcessPoolExecutor(jobs) as pool:
         return [case for cases in pool.map(_cases_in, wanted, [root] * len(wanted)) for case in cases]

@@ -1,7 +1,5 @@
 """tilelang-ascend is not on PyPI and needs an NPU, so a stand-in with its signatures shows what we pass to it."""
 
-import sys
-
 import pytest
 
 from tests.support import ROOT, tile_lint
@@ -46,9 +44,13 @@ def test_the_fork_gets_the_users_platform_and_pass_configs():
     assert answer.source == "auto A3 {'sync': True}", answer.message
 
 
+def test_tilelang_itself_is_told_apart_from_the_fork():
+    with Upstream(setup=FORK.replace("alloc_ub", "alloc_shared")) as tilelang:
+        answer = tilelang.lower(KernelCall("/project/k.py", "make", target="ascend-a2", text=FILE))
+    assert "need tilelang-ascend" in answer.message
+
+
 @pytest.mark.oracle
-@pytest.mark.parametrize(("command", "message"), [("emit", "need tilelang-ascend"), ("run", "torch_npu")])
-def test_what_is_missing_is_named(command, message):
-    example = ROOT / "examples/ascend_linear_attention.py"
-    result = tile_lint(command, example, "--engine", "tilelang", "--python", sys.executable)
-    assert result.returncode == 1 and message in result.stdout + result.stderr
+def test_a_run_reaches_the_users_installation():
+    result = tile_lint("run", ROOT / "examples/ascend_linear_attention.py", "--engine", "tilelang")
+    assert result.returncode == 1 and "torch_npu" in result.stdout

@@ -38,6 +38,16 @@ LIBRARY = source("""
         with T.Kernel(M // rows) as bx:
             for i in T.Parallel(rows):
                 x[bx * rows + i] = 1
+
+    def nested(n):
+        @tilelang.jit
+        def inner(threads):
+            @T.prim_func
+            def main(x: T.Tensor((n,), T.float32)):
+                with T.Kernel(1, threads=threads):
+                    T.fill(x, 1)
+            return main
+        return inner
 """)
 
 PROGRAM = """
@@ -46,6 +56,7 @@ library.factory.get_tir(512, library.Tiling(64), label="two\\nlines")
 library.factory.get_tir(512, library.Tiling(64), label="two\\nlines")
 library.eager.get_tir(torch.empty(96))
 library.body(256, 128, "int32")
+library.nested(640).get_tir(64)
 sys.exit(3)
 """
 
@@ -61,10 +72,17 @@ def test_real_arguments_replace_samples_even_if_the_program_fails(tmp_path):
         "# <typecheck> kernel=body, n=256, rows=128, dtype='int32'",
         "# <typecheck> kernel=factory, n=512, tiling=Tiling(rows=64), dtype=T.float16, label='two\\nlines'",
         "# <typecheck> kernel=eager, rows=32, M=96",
+        "# <typecheck> kernel=nested, n=640, threads=64",
     ]
     for kernel in check(text).kernels:
         assert kernel.understood
         assert {given.source for given in kernel.function.specialisations[0].arguments.values()} == {"typecheck"}
+
+
+def test_an_interrupted_program_is_still_reported(tmp_path):
+    program = "import os, signal, time; time.sleep(0.5); os.killpg(0, signal.SIGINT); time.sleep(60)"
+    result = tile_lint("record", "--", sys.executable, "-c", program, cwd=tmp_path, start_new_session=True)
+    assert "what it built until then was recorded" in result.stderr
 
 
 def test_comments_keep_line_ends_are_not_repeated_and_are_limited():

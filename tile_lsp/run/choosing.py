@@ -31,10 +31,12 @@ class Choice(NamedTuple):
     """As far as it is known before anything has run."""
 
 
-def _analysed(job: Job, target: str | None) -> Choice:
+def _analysed(job: Job, target: str | None, ours: Given) -> Choice:
+    """`ours` are further arguments, which the user did not give."""
     workspace = Workspace()
     workspace.unsaved.update(job.unsaved)
-    request = Request(job.kernel, job.arguments, target_named(target) if target else None)
+    stated = {**{name: given["value"] for name, given in ours.items()}, **job.arguments}
+    request = Request(job.kernel, stated, target_named(target) if target else None)
     analysis = workspace.analyse(job.path, request._replace(specialisations=1, autotune_configs=0))
     errors = [found for found in analysis.report.findings if found.severity == "error"]
     if errors and not analysis.report.kernels:
@@ -49,7 +51,7 @@ def _analysed(job: Job, target: str | None) -> Choice:
     broken_lines = (found for found in errors if found.rule == "syntax-error")
     return Choice(
         compilation._replace(findings=(*compilation.findings, *broken_lines)),
-        call_of(SourceFile(analysis.path, analysis.text), function, specialisation, job.arguments)._replace(
+        call_of(SourceFile(analysis.path, analysis.text), function, specialisation, stated)._replace(
             roots=tuple(analysis.settings.src)
         ),
         Report(
@@ -57,7 +59,8 @@ def _analysed(job: Job, target: str | None) -> Choice:
             function.name,
             function.name_span.line,
             specialisation.target.name,
-            arguments={n: {"value": a.value, "source": a.source} for n, a in given.items() if a.source != "symbolic"},
+            arguments={n: {"value": a.value, "source": a.source} for n, a in given.items() if a.source != "symbolic"}
+            | ours,
             later_kernels=tuple(each.function.name_span.line for each in later),
         ),
     )
@@ -79,32 +82,27 @@ def _open_arguments(compilation: Compilation, arrays: Mapping[str, Array]) -> Gi
     kernel, given = compilation.facts.kernel, compilation.specialisation.arguments
     shaped = {tensor: np.asarray(arrays[tensor.name]) for tensor in tensors_of(kernel) if tensor.name in arrays}
     settled = sizes_from(shaped, {})
-    return {
-        variable.name: {"value": repr(value), "source": "inputs" if variable in settled else "our default"}
-        for variable, value in choose_scalars(kernel, settled).items()
-        if variable.name in given and given[variable.name].source == "symbolic" and variable not in kernel.params
-    }
+    names = {name for name, argument in given.items() if argument.source == "symbolic"}
+    symbols = [
+        variable for variable in free_variables(kernel) if variable.name in names and variable not in kernel.params
+    ]
+    scalars = choose_scalars(kernel, settled, symbols)
+    return {v.name: {"value": repr(scalars[v]), "source": "inputs" if v in settled else "our default"} for v in symbols}
 
 
 def choose(job: Job, target: str | None) -> Choice:
     """Arguments that nothing gives take their values from the shapes in `--inputs`, or else from us."""
-
-    def with_arguments(more: Given) -> Choice:
-        stated = {**{name: given["value"] for name, given in more.items()}, **job.arguments}
-        choice = _analysed(job._replace(arguments=stated), target)
-        return choice._replace(report=choice.report._replace(arguments={**choice.report.arguments, **more}))
-
-    choice, arrays = with_arguments({}), load_archive(job.inputs) if job.inputs else {}
+    choice, arrays = _analysed(job, target, {}), load_archive(job.inputs) if job.inputs else {}
     chosen: Given = {}
     for name, given in choice.report.arguments.items():
         misfits = _misfits(choice, arrays) if given["source"] == "sample" else []
         for actual in {actual for wanted, actual in misfits if str(wanted) == given["value"]}:
-            trial = with_arguments(more := {**chosen, name: {"value": str(actual), "source": "inputs"}})
+            trial = _analysed(job, target, more := {**chosen, name: {"value": str(actual), "source": "inputs"}})
             if trial.compilation.facts and len(_misfits(trial, arrays)) < len(misfits):
                 choice, chosen = trial, more
                 break
     if still_open := _open_arguments(choice.compilation, arrays):
-        trial = with_arguments({**chosen, **still_open})
+        trial = _analysed(job, target, {**chosen, **still_open})
         if arrays or (trial.compilation.facts and not trial.compilation.errors):
             return trial
     return choice

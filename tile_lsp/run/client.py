@@ -83,7 +83,7 @@ class Runner:
                 message = ""
             except TimeoutError:
                 message = f"{reply['step']} took over {job.timeout:g} s, and was stopped. The kernel may hang; "
-                message += "if it is only slow, raise `--timeout`."
+                message += "if it is only slow, raise `--timeout` or give smaller sizes with `--arg`."
             except ChildLost as lost:
                 message = self._explain(lost, reply.get("step"))
             except KeyboardInterrupt:

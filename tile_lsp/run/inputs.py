@@ -82,9 +82,9 @@ def _in_role(generator: np.random.Generator, role: Role, shape: tuple[int, ...],
         steps = max(1, shape[-1] - (role.kind == "boundaries"))
         return np.broadcast_to(np.arange(shape[-1]) * limit // steps, shape)
     if role.kind == "pairs":
-        rows, starts = np.arange(shape[0]), np.arange(limit) * shape[0] // limit
-        pieces = np.searchsorted(starts, rows, "right") - 1
-        return np.stack((pieces, rows - starts[pieces]), axis=1)
+        table, starts = np.arange(shape[0]), np.arange(limit) * shape[0] // limit
+        pieces = np.searchsorted(starts, table, "right") - 1
+        return np.stack((pieces, table - starts[pieces]), axis=1)
     if role.kind == "length":
         return generator.integers(-(-limit // 2), limit, shape, endpoint=True)
     # No index repeats before it must, so that a scatter has one right answer.

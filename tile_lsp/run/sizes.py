@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from math import prod
 
 from tile_compiler.interpreter.numbers import Array
@@ -28,7 +28,7 @@ _COUNT = re.compile(
     r"(^|_)(b|bs|bsz|batch(es)?|heads?|groups?|experts?|splits?|ranks?|seqs|(n|num)_seq)(_?(size|num|count|plus_?(one|1)))?$",
     re.I,
 )
-_LENGTH = re.compile(r"len|tokens|rows|cols|size|total|^[mnk]$", re.I)
+_LENGTH = re.compile(r"len|tokens|rows|cols|size|total|_stride$|^[mnk]$", re.I)
 
 
 def tensors_of(kernel: Kernel) -> list[Buffer]:
@@ -75,7 +75,7 @@ def _fitted(variable: Var, wanted: int) -> int:
     return min(value, variable.hi // variable.factor * variable.factor)
 
 
-def _complete(kernel: Kernel, given: Scalars, size: int) -> dict[Var, int | float]:
+def _complete(kernel: Kernel, given: Scalars, size: int, loose: Collection[Var]) -> dict[Var, int | float]:
     tensors = tensors_of(kernel)
     extents = {variable for tensor in tensors for extent in tensor.shape for variable in extent.vars}
     strides = {stride for tensor in tensors for stride in tensor.strides if isinstance(stride, Var)} - extents
@@ -89,6 +89,8 @@ def _complete(kernel: Kernel, given: Scalars, size: int) -> dict[Var, int | floa
             continue
         if variable.dtype.is_float:
             values[variable] = 1e-6 if "eps" in variable.name else DEFAULT_FLOAT
+        elif variable in loose and variable in extents and size < variable.lo:
+            values[variable] = size
         elif variable in counts or _COUNT.search(variable.name):
             values[variable] = _fitted(variable, min(size, DEFAULT_COUNT))
         else:
@@ -104,8 +106,11 @@ def _complete(kernel: Kernel, given: Scalars, size: int) -> dict[Var, int | floa
     return values
 
 
-def choose_scalars(kernel: Kernel, given: Scalars) -> dict[Var, int | float]:
-    """A value for every free variable. Those that are not given respect the kernel's `T.assume`s if they can."""
+def choose_scalars(kernel: Kernel, given: Scalars, loose: Collection[Var] = ()) -> dict[Var, int | float]:
+    """A value for every free variable. Those that are not given respect the kernel's `T.assume`s if they can.
+
+    `loose` sizes may fall below their bounds to keep tensors small, as the kernel will be evaluated again with them.
+    """
     assumptions = [stmt.condition for stmt in statements(kernel.body) if isinstance(stmt, Assume)]
 
     def faults(values: Scalars) -> tuple[int, int, int]:
@@ -117,10 +122,10 @@ def choose_scalars(kernel: Kernel, given: Scalars) -> dict[Var, int | float]:
 
     choices = []
     for size in DEFAULT_SIZES:
-        choices.append(values := _complete(kernel, given, size))
+        choices.append(values := _complete(kernel, given, size, loose))
         if not any(faults(values)):
             return values
-    return min(choices, key=faults)
+    return min(reversed(choices), key=faults) if faults(choices[0])[2] else min(choices, key=faults)
 
 
 def number_for(variable: Var, text: str) -> int | float:

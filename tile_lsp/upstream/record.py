@@ -35,17 +35,28 @@ def record(command: Sequence[str]) -> Recording:
         Path(folder, "sitecustomize.py").write_text(hook, "utf-8")
         search_path = os.pathsep.join(filter(None, (folder, os.environ.get("PYTHONPATH"))))
         try:
-            status = subprocess.run(command, env={**os.environ, "PYTHONPATH": search_path}).returncode
+            process = subprocess.Popen(command, env={**os.environ, "PYTHONPATH": search_path})
         except OSError as error:
             raise InputError(f"cannot start `{command[0]}`: {error.strerror}") from None
-        files: dict[str, Calls] = {}
-        for line in dict.fromkeys(log.read_text("utf-8").splitlines()):
-            call = json.loads(line)
-            if text := ", ".join(
-                f"{name}={value}" for name, value in call["arguments"].items() if name not in _RESERVED
-            ):
-                files.setdefault(os.path.abspath(call["path"]), {}).setdefault(call["function"], []).append(text)
-    return Recording(status, files)
+        try:
+            status = process.wait()
+        except KeyboardInterrupt:  # the program gets it too, and what it has built so far is still worth having
+            status = process.wait()
+        return Recording(status, _calls_in(log.read_text("utf-8")))
+
+
+def _calls_in(log: str) -> dict[str, Calls]:
+    seen: dict[tuple[str, str], list[dict[str, str]]] = {}
+    for call in map(json.loads, dict.fromkeys(log.split("\n")[:-1])):
+        if arguments := {name: value for name, value in call["arguments"].items() if name not in _RESERVED}:
+            seen.setdefault((os.path.abspath(call["path"]), call["function"]), []).append(arguments)
+    files: dict[str, Calls] = {}
+    for (path, function), calls in seen.items():
+        # A factory's own call is noted again, in full, when the jit function that it returns is called.
+        complete = (call for call in calls if not any(call.items() < other.items() for other in calls))
+        texts = [", ".join(f"{name}={value}" for name, value in call.items()) for call in complete]
+        files.setdefault(path, {})[function] = texts
+    return files
 
 
 def with_comments(text: str, calls: Mapping[str, Sequence[str]]) -> tuple[str, int]:

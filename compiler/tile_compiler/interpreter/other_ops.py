@@ -8,7 +8,7 @@ from tile_compiler.interpreter.access import load, store
 from tile_compiler.interpreter.control import executes
 from tile_compiler.interpreter.frame import BLOCK, THREAD, Frame
 from tile_compiler.interpreter.intrinsics import load_bytes, target_of
-from tile_compiler.interpreter.numbers import Array, convert, pack, unpack, widen
+from tile_compiler.interpreter.numbers import Array, Value, convert, pack, unpack, widen
 from tile_compiler.interpreter.random_numbers import seed_streams
 from tile_compiler.interpreter.stores import FOLDS
 from tile_compiler.interpreter.tiles import read_tile
@@ -55,7 +55,7 @@ def _all_reduce(op: AllReduce, frame: Frame) -> None:
     launch = frame.batch.launch
     if launch is None or frame.vars or not set(op.threads) <= set(launch.thread_vars):
         raise frame.refusal(f"`{op.name}` over anything but thread indices")
-    terms: Array = np.where(
+    terms: Value = np.where(
         evaluate(op.condition, frame) & frame.active,
         widen(evaluate(op.value, frame)),
         widen(evaluate(identity(op.kind, op.value.dtype), frame)),

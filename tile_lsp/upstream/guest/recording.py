@@ -17,6 +17,7 @@ import sys
 from collections.abc import Callable, Mapping
 from types import CodeType
 from typing import Any
+from weakref import WeakKeyDictionary
 
 
 class _Unspellable(Exception):
@@ -49,17 +50,23 @@ def spell(value: Any, scope: Mapping[str, Any]) -> str:
     raise _Unspellable
 
 
+def _spelled(values: Mapping[str, Any], scope: Mapping[str, Any]) -> dict[str, str]:
+    arguments = {}
+    for name, value in values.items():
+        with contextlib.suppress(_Unspellable):
+            arguments[name] = spell(value, scope)
+    return arguments
+
+
 class _Recorder:
     def __init__(self, log: str) -> None:
         self._log = log
         self._decorated: set[CodeType] = set()
         self._tuned: set[int] = set()
+        self._factories: WeakKeyDictionary[Any, tuple[CodeType, dict[str, str]]] = WeakKeyDictionary()
+        """For a function that a factory decorates, that factory and its arguments."""
 
-    def _write(self, code: CodeType, scope: Mapping[str, Any], values: Mapping[str, Any]) -> None:
-        arguments = {}
-        for name, value in values.items():
-            with contextlib.suppress(_Unspellable):
-                arguments[name] = spell(value, scope)
+    def _write(self, code: CodeType, arguments: Mapping[str, str]) -> None:
         with open(self._log, "a", encoding="utf-8") as log:
             log.write(json.dumps({"path": code.co_filename, "function": code.co_name, "arguments": arguments}) + "\n")
 
@@ -74,7 +81,9 @@ class _Recorder:
             if template.matcher:
                 sizes = template._parse_phase2_key(**{**bound.arguments, **kwargs})
                 values.update(zip((entry[-1] for entry in template.matcher.values()), sizes, strict=True))
-        self._write(jit.func.orig_func.__code__, jit.func.orig_func.__globals__, values)
+        function = jit.func.orig_func
+        outermost, arguments = self._factories.get(function, (function.__code__, {}))
+        self._write(outermost, {**arguments, **_spelled(values, function.__globals__)})
 
     def after_get_tir(self, jit: Any, *args: Any, **kwargs: Any) -> None:
         if id(jit.func) not in self._tuned:
@@ -96,7 +105,9 @@ class _Recorder:
         if frame and frame.f_code not in self._decorated and frame.f_code.co_name in frame.f_globals:
             rebound = {step.argval for step in dis.get_instructions(frame.f_code) if step.opname.startswith("STORE_")}
             names = (name for name in inspect.getargs(frame.f_code).args if name not in rebound)
-            self._write(frame.f_code, frame.f_globals, {name: frame.f_locals[name] for name in names})
+            arguments = _spelled({name: frame.f_locals[name] for name in names}, frame.f_globals)
+            self._factories[function] = frame.f_code, arguments
+            self._write(frame.f_code, arguments)
 
 
 def _watch(owner: Any, name: str, before: Callable[..., None] | None, after: Callable[..., None] | None) -> None:
