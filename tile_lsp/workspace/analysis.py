@@ -32,6 +32,7 @@ class Request(NamedTuple):
     """Run the rules whose severity is hint, even those that are not selected by name."""
     specialisations: int = MAX_SPECIALISATIONS
     autotune_configs: int = MAX_AUTOTUNE_CONFIGS
+    always_tune: bool = False
 
 
 class Analysis(NamedTuple):
@@ -88,6 +89,7 @@ class Workspace:
             oldest_release=settings.oldest_release,
             specialisations=request.specialisations,
             autotune_configs=request.autotune_configs,
+            always_tune=request.always_tune,
             checkpoint=self._checkpoint,
         )
         loader = ModuleLoader(settings.src, self.unsaved)
