@@ -44,7 +44,7 @@ _NUMBERS = (
     (r"^(num|n) .*\b(blocks?|tiles?|chunks?|pages?)\b", Guess((16, *_COUNTS))),
     (r"\b(block|blk|tile) k\b|^bk$", Guess((64, 32, *_SIZES))),
     (r"\b(block|blk|tile|chunk|page)\b|^b[a-z]{1,2}$", Guess((64, *_SIZES))),
-    (r"\b(vec|vector|vectorize|unroll|split|splits|mult|repeat|ranks?|world)\b|^r$", Guess(_COUNTS)),
+    (r"\b(vec|vector|vectorize|unroll|split|splits|mult|repeat|ranks?|world|layers?)\b|^r$", Guess(_COUNTS)),
     (r"\b(top ?k)\b", Guess((8, 64, 128, 4, 2, 2048))),
     (r"\b(group size|per)\b", Guess(_SIZES)),
     (r"\bgroups?\b|^g$", Guess((1, 4, 8, 2, 16))),
