@@ -54,6 +54,7 @@ def test_tilelang_as_the_engine():
     report = report_of(MATMUL, "--engine", "tilelang")
     assert report["compiler"].startswith("TileLang") and report["checks"][0]["status"] == "passed"
     assert report["tflops"] > 0 and report["resources"][0]["shared_bytes"] > 0
+    assert report["resources"][0]["registers"] > 0
 
 
 @pytest.mark.oracle

@@ -244,6 +244,7 @@ class Session:
             answer = engines.ask(upstream, "run_kernel", call, params=exchange.params)
         except RunFailed as error:
             raise DeviceError(*error.failure) from None
+        self._update(resources=tuple(Resources(**launch) for launch in answer.details["launches"]) or resources)
         self._step("Checking the result", timed=True)
         self._update(checks=(check_result(facts, rehearsal, exchange.read),))
         self._conclude(facts, rehearsal, exchange.read, {})

@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+import json
+import os
+import tempfile
 from collections.abc import Mapping
 from importlib import import_module
+from math import prod
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -76,12 +81,38 @@ class Bound:
         """The bytes of each stored tensor, by the file that they belong in."""
         return {param["output"]: raw.cpu().numpy() for param, raw in self._tensors if param["output"]}
 
+    def _restore(self) -> None:
+        for raw, original in self._originals:
+            raw.copy_(original)
+
+    def launches(self) -> list[dict[str, Any]]:
+        """As CUDA's profiler sees them, since TileLang keeps no record of registers. Empty where there is none."""
+        if torch.profiler.ProfilerActivity.CUDA not in torch.profiler.supported_activities():
+            return []
+        self._restore()
+        self._runtime.synchronize()
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profiler:
+            self.run()
+        with tempfile.TemporaryDirectory() as folder:
+            profiler.export_chrome_trace(trace := os.path.join(folder, "trace.json"))
+            events = json.loads(Path(trace).read_bytes())["traceEvents"]
+        return [
+            {
+                "name": event["name"],
+                "shared_bytes": event["args"]["shared memory"],
+                "grid": event["args"]["grid"],
+                "threads": prod(event["args"]["block"]),
+                "registers": event["args"]["registers per thread"],
+            }
+            for event in events
+            if event.get("cat") == "kernel"
+        ]
+
     def time(self) -> list[float]:
         flush = torch.empty(FLUSH_BYTES // 4, dtype=torch.int32, device=self._device)
 
         def prepare() -> None:
-            for raw, original in self._originals:
-                raw.copy_(original)
+            self._restore()
             flush.zero_()
 
         def mark() -> Any:
@@ -110,7 +141,7 @@ def run_kernel(request: Mapping[str, Any]) -> dict[str, Any]:
     bound.run()
     for path, data in bound.results().items():
         data.tofile(path)
-    times = bound.time()
+    details = {"times": bound.time(), "launches": bound.launches()}
     del bound
     getattr(torch, device).empty_cache()
-    return {"details": {"times": times}}
+    return {"details": details}
