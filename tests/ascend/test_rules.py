@@ -263,6 +263,11 @@ T.copy(sums, Y[0, 0])  # !""",
     },
     "unsupported-on-target": {
         "bfloat16 exp": a2('a = T.alloc_ub((128,), "«b|»float16")\nT.tile.fill(a, 0)\nT.tile.exp(a, a)  # !'),
+        "bfloat16 in a loop": a2("""
+            a = T.alloc_ub((128,), "«b|»float16")
+            T.tile.fill(a, 0)
+            for i in T.Parallel(128):
+                a[i] = a[i] * a[i]  # !"""),
         "integer division": a2('a = T.alloc_ub((128,), "«int|float»32")\nT.tile.fill(a, 1)\nT.tile.div(a, a, a)  # !'),
         "950: weight not transposed": a950(CUBE_950 + "T.gemm(p, p, sums, «|transpose_B=True, »clear_accum=True)  # !"),
     },

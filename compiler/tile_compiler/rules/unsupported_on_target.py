@@ -43,4 +43,17 @@ def reverse(n=256):
 ```
 """
 
+from collections.abc import Iterator
+
+from tile_compiler.facts import Facts
+from tile_compiler.findings import Finding
+
 SEVERITY = "error"
+FAMILIES = ("ascend-a2",)
+"""Of `check`. Calls report this rule themselves, on every target."""
+
+
+def check(facts: Facts) -> Iterator[Finding]:
+    from tile_compiler.rules._ascend.dtypes import narrow_arithmetic
+
+    return narrow_arithmetic(facts)
