@@ -20,7 +20,7 @@ def names(taint: Taint) -> Taint:
 
 @lru_cache(maxsize=1024)
 def choosers(taint: Taint) -> Taint:
-    return frozenset([name[1:] for name in taint if name[0] == "?"])
+    return frozenset([name[1:] for name in taint if name.startswith("?")])
 
 
 def is_scalar(value: object) -> bool:
