@@ -1,10 +1,10 @@
-"""Checks our generated code against real TileLang's on a GPU: the same results, clean sanitizer runs, the same arena.
+"""Checks our generated code against real TileLang's on a GPU: the same results, and clean sanitizer runs.
 
     python -m benchmarks.gpu_check [PART | FOLDER ...] [--only NAME ...] [--targets T ...] [--jobs N] [--json FILE]
 
-The parts are `ladder`, `own`, `casts`, `products`, `random`, `library`, `examples`, `sanitizer` and `shared`; only the
-last works without a GPU. For `products`, `random` and folders, TileLang is asked only where the interpreter disagrees
-with our result. `--targets` chooses our code; TileLang always compiles for the GPU at hand.
+The parts are `ladder`, `own`, `casts`, `products`, `random`, `library`, `examples` and `sanitizer`. For `products`,
+`random` and folders, TileLang is asked only where the interpreter disagrees with our result. `--targets` chooses our
+code; TileLang always compiles for the GPU at hand. A kernel that a target cannot take "fails in our analysis".
 It exits 1 if any result differs, any of our kernels faults, or the sanitizer complains.
 """
 
@@ -26,20 +26,16 @@ from benchmarks.gpu_cases import Case, benchmark_parser, compare_all, prepare, r
 from benchmarks.gpu_kernels import cases_below, cast_cases, own_cases, product_cases, random_cases
 from benchmarks.ladder import LADDER
 from benchmarks.library_arguments import library_rungs
-from benchmarks.oracle import oracle
-from tile_compiler.interpreter.tensors import sizes_of
 from tile_compiler.targets import TARGETS
 from tile_lsp.process import Message
 from tile_lsp.run.gpu import Gpu
 from tile_lsp.run.inputs import generate
 from tile_lsp.run.launching import Loaded
 from tile_lsp.run.nvrtc import compile_cuda
-from tile_lsp.run.report import RunFailed
 
-PARTS = ("ladder", "own", "casts", "products", "random", "library", "examples", "sanitizer", "shared")
+PARTS = ("ladder", "own", "casts", "products", "random", "library", "examples", "sanitizer")
 
 _SANITIZER_SECONDS = 60
-_SHARED_SLACK = 1024
 _FAILURES = ("DIFFERENT", "UNCLEAN", "failed in our compiler", "failed in our kernel")
 
 # racecheck follows every shared access, thousands of times slower than the GPU. These sizes keep each kernel's
@@ -99,26 +95,6 @@ def _sanitize(name: str, tool: str, target: str) -> Message:
     return {**row, "status": status, "detail": done.stdout[:900] + done.stderr[-300:]}
 
 
-def _compare_shared(cases: list[Case]) -> Iterator[Message]:
-    with oracle() as tilelang:
-        for case in cases:
-            try:
-                _, generated, scalars, call, _ = prepare(case)
-            except RunFailed as failure:
-                yield {"name": case.name, "status": "not compared", "detail": str(failure)}
-                continue
-            ours = sizes_of([entry.shared_bytes for entry in generated.entries], scalars)
-            theirs = [size or 0 for size in tilelang.lower(call).shared_bytes]
-            near = len(ours) == len(theirs) and all(
-                abs(a - b) <= _SHARED_SLACK for a, b in zip(sorted(ours), sorted(theirs), strict=True)
-            )
-            yield {
-                "name": case.name,
-                "status": "within 1 KiB" if near else "apart",
-                "detail": f"{list(ours)} against {theirs}",
-            }
-
-
 def _cases_of(part: str, folder: str, jobs: int) -> Iterable[Case]:
     sources: dict[str, Callable[[], Iterable[Case]]] = {
         "ladder": lambda: map(rung_case, LADDER),
@@ -149,8 +125,6 @@ def _rows(
         runs = [(name, tool, target) for target in targets for tool in ("racecheck", "memcheck") for name in names]
         with ThreadPoolExecutor(jobs) as pool:
             yield from (("sanitizer", row) for row in pool.map(lambda run: _sanitize(*run), runs))
-    if "shared" in parts:
-        yield from (("shared", row) for row in _compare_shared(chosen(map(rung_case, LADDER))))
 
 
 def main() -> int:

@@ -21,8 +21,6 @@ from tile_compiler.ops.gemm import Gemm
 from tile_compiler.ops.reduce import Reduce
 from tile_lsp.run.report import Check
 
-REFERENCE_SLACK = 4
-"""The user's function rounds at other places than the kernel, and may be the less exact of the two."""
 _TOLERANCES = {"float64": 1e-9, "float32": 2e-4, "float16": 5e-3, "tfloat32": 5e-3}
 _NARROW_TOLERANCE = 2e-2
 _NARROW_SUM_FACTOR = 4

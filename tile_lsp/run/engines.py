@@ -1,9 +1,8 @@
-"""What a run needs from compilers and from the user's interpreter: binaries, TileLang and reference functions."""
+"""What a run needs from compilers and from the user's interpreter: code, binaries and answers."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from math import prod
@@ -21,11 +20,9 @@ from tile_compiler.ir.expr import Var
 from tile_compiler.ir.kernel import Kernel
 from tile_compiler.lowering import Lowered, lower
 from tile_lsp.process import ChildLost
-from tile_lsp.run.inputs import portable, tensor_bytes
 from tile_lsp.run.nvrtc import Binary, compile_cuda
 from tile_lsp.run.report import Resources, RunFailed
 from tile_lsp.upstream.client import Answer, KernelCall, Upstream
-from tile_lsp.workspace.files import InputError
 
 
 def _unfit_for_tma(generated: Generated | None, scalars: Scalars) -> str | None:
@@ -115,31 +112,3 @@ class Exchange:
 
     def read(self, tensor: Buffer, _: Array | None = None) -> Array | None:
         return np.fromfile(self.file(tensor, "out"), np.uint8) if tensor in self._kernel.params else None
-
-
-def reference_results(
-    upstream: Upstream, call: KernelCall, name: str, kernel: Kernel, arguments: Arguments, folder: str
-) -> Mapping[Buffer, Array]:
-    """The function takes the tensors that the kernel loads from, and returns the last of those it stores to."""
-    usage, scalars, path = usage_of(kernel), arguments.scalars, os.path.join(folder, "reference.npz")
-    outputs = list(kernel.outputs) or [param for param in kernel.params if param in usage.stored]
-    inputs = [p for p in kernel.params if isinstance(p, Var) or (p in arguments.tensors and p not in kernel.outputs)]
-    np.savez(path, *(scalars[p] if isinstance(p, Var) else portable(p, arguments.tensors[p], scalars) for p in inputs))
-    described = [{"name": param.name, "dtype": str(param.dtype), "scalar": isinstance(param, Var)} for param in inputs]
-    sizes = {variable.name: value for variable, value in scalars.items()}
-    who = f"`{name}`"
-    answer = ask(
-        upstream, "call_reference", call._replace(function=name), who, file=path, params=described, sizes=sizes
-    )
-    with np.load(path) as saved:
-        arrays = [saved[f"arr_{number}"] for number in range(len(saved.files))]
-    names, by_name = answer.details["names"], {param.name: param for param in kernel.params if param in usage.stored}
-    targets: list[Any] = outputs[-len(arrays) :] if names is None else [by_name.get(each) for each in names]
-    if len(arrays) != len(targets) or not all(targets) or not targets:
-        expected = ", ".join(output.name for output in outputs)
-        got = f"{len(arrays)} values" if names is None else ", ".join(names)
-        raise RunFailed(f"{who} returned {got}, but the kernel's results are {expected}")
-    try:
-        return {tensor: tensor_bytes(tensor, array, scalars) for tensor, array in zip(targets, arrays, strict=True)}
-    except InputError as error:
-        raise RunFailed(f"{who} returned the wrong kind of array: {error}") from None

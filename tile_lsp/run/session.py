@@ -25,13 +25,14 @@ from tile_lsp import __version__
 from tile_lsp.run import engines
 from tile_lsp.run.checking import PATIENCE, Fetch, Rehearsal, check_result, rehearse
 from tile_lsp.run.choosing import choose
-from tile_lsp.run.comparison import REFERENCE_SLACK, compare, describe, tolerance_of, verdict
+from tile_lsp.run.comparison import describe
 from tile_lsp.run.gpu import DeviceError, Gpu
 from tile_lsp.run.inputs import archive_of, describe_inputs, portable, read_arrays, tensor_bytes
 from tile_lsp.run.job import Job
 from tile_lsp.run.launching import Loaded
 from tile_lsp.run.nvrtc import Binary, Unavailable
-from tile_lsp.run.report import Check, Failure, Report, Resources, RunFailed
+from tile_lsp.run.reference import check_reference, label_of
+from tile_lsp.run.report import Failure, Report, Resources, RunFailed
 from tile_lsp.run.sampling import QUICK, THOROUGH
 from tile_lsp.run.sizes import check_admitted, choose_scalars, free_variables, number_for, tensors_of
 from tile_lsp.run.work import bytes_moved, tensor_operations
@@ -72,9 +73,6 @@ class Session:
 
     def _note(self, note: str) -> None:
         self._update(notes=(*self.report.notes, note))
-
-    def _folder(self) -> str:
-        return self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="tile-lint-"))
 
     def _analyse(self, target: str | None) -> Compilation:
         compilation, self._call, self.report = choose(self._job, target)
@@ -238,7 +236,8 @@ class Session:
         if answer.status == "warning":
             self._note(f"TileLang: {answer.message}")
         rehearsal = self._rehearse(facts, scalars, given, QUICK)
-        exchange = engines.Exchange(facts.kernel, rehearsal.arguments, self._folder())
+        folder = self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="tile-lint-"))
+        exchange = engines.Exchange(facts.kernel, rehearsal.arguments, folder)
         self._step("Running on the GPU", timed=True)
         try:
             answer = engines.ask(upstream, "run_kernel", call, params=exchange.params)
@@ -258,22 +257,10 @@ class Session:
         if job.save:
             self.archive = archive_of({t.name: portable(t, data, arguments.scalars) for t, data in results.items()})
         if job.reference:
-            against = f"`{job.reference}`" if job.reference.isidentifier() else "the reference"
-            tolerance = REFERENCE_SLACK * tolerance_of(kernel)
-            self._step(f"Calling {against}")
-            upstream, partial = self._host.upstream(False), {t for s in rehearsal.samples.values() for t in s.partial}
+            self._step(f"Calling {label_of(job.reference)}")
             defaults = {name: given["value"] for name, given in self.report.arguments.items()}
-            call = self._call._replace(arguments={**defaults, **self._call.arguments})
-            expected = engines.reference_results(upstream, call, job.reference, kernel, arguments, self._folder())
-            differences = [
-                compare(tensor, results[tensor], data, arguments.scalars, tolerance, offsets.get(tensor))
-                for tensor, data in expected.items()
-                if not offsets or tensor not in partial
-            ]
-            check: Check = verdict(against, differences, tolerance, rehearsal.scope if offsets else "")
-            compared = {difference.tensor for difference in differences}
-            if missed := [f"`{tensor.name}`" for tensor in kernel.outputs or stored if tensor not in compared]:
-                check = check._replace(detail=f"{check.detail}; {', '.join(missed)} not checked")
+            call = self._call._replace(function=job.reference, arguments={**defaults, **self._call.arguments})
+            check = check_reference(self._host.upstream(False), call, kernel, rehearsal, results, offsets)
             self._update(checks=(*self.report.checks, check))
 
     def _rates(self, facts: Facts, rehearsal: Rehearsal, gpu: Gpu | None, times: list[float]) -> None:
