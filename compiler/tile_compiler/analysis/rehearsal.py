@@ -57,7 +57,7 @@ class _Rehearsal:
     def run(self, block: Block) -> str | None:
         """Returns the kind of jump that ends the block, if any."""
         for stmt in block:
-            jump = stmt.kind if isinstance(stmt, Jump) else None
+            jump: str | None = stmt.kind if isinstance(stmt, Jump) else None
             if stmt in self.watched:
                 self.visits += 1
             elif isinstance(stmt, Let):

@@ -44,12 +44,12 @@ def _extent(facts: Facts, loop: Loop) -> tuple[Statement, ast.expr] | None:
         return None
     extents = call.args
     if len(extents) == 1 and isinstance(extents[0], ast.Starred):
-        line, grid = _behind(facts, line, extents[0].value)
+        line, grid = behind(facts, line, extents[0].value)
         extents = grid.elts if isinstance(grid, ast.Tuple | ast.List) else []
-    return _behind(facts, line, extents[variables.index(loop.var)]) if len(extents) == len(variables) else None
+    return behind(facts, line, extents[variables.index(loop.var)]) if len(extents) == len(variables) else None
 
 
-def _behind(facts: Facts, use: Statement, node: ast.expr) -> tuple[Statement, ast.expr]:
+def behind(facts: Facts, use: Statement, node: ast.expr) -> tuple[Statement, ast.expr]:
     """For a name that is assigned once in the functions around its use, that value."""
     found = [
         (line, value)

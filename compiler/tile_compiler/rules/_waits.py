@@ -1,6 +1,6 @@
 """Results of asynchronous operations that are read before their wait."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from tile_compiler.facts import Facts
 from tile_compiler.findings import Finding, finding
 from tile_compiler.ir.arith import substitute
 from tile_compiler.ir.buffers import Buffer, Scope
-from tile_compiler.ir.expr import ZERO, constant
+from tile_compiler.ir.expr import FALSE, ZERO, Expr, Var, constant
 from tile_compiler.ir.statements import Evaluate, For, Op, Opaque, Stmt
 from tile_compiler.ops.async_group import CommitGroup, WaitGroup
 from tile_compiler.ops.copy import Copy
@@ -103,6 +103,7 @@ def _unawaited(facts: Facts, op: Op, write: Site, read: Site, waits: list[Stmt])
             or not must_overlap(facts, write.region, region, read.context.variables("parallel"))
         ):
             return None
+        between = [wait for wait in between if not _skipped(facts, wait, first_turn)]
         if not all(_leaves_pending(facts, write, read, wait, completion) for wait in between):
             return None
         related += [(wait.origin, "this lets the latest groups keep running") for wait in between[-1:]]
@@ -117,6 +118,11 @@ def _unawaited(facts: Facts, op: Op, write: Site, read: Site, waits: list[Stmt])
         ],
         any_size=not waits,
     )
+
+
+def _skipped(facts: Facts, wait: Stmt, turn: Mapping[Var, Expr]) -> bool:
+    found = facts.of(survey)
+    return any(substitute(found.resolve(guard.condition), turn) is FALSE for guard in found.contexts[wait].guards)
 
 
 def _never_awaited(facts: Facts, barrier: Buffer) -> bool:

@@ -39,7 +39,7 @@ def double(x):
 """
 
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 from tile_compiler.analysis.cells import unfold
@@ -53,7 +53,7 @@ from tile_compiler.ir.arith import any_of, binary, product
 from tile_compiler.ir.buffers import Buffer, row_major
 from tile_compiler.ir.expr import Expr, Var, constant, terms_of
 from tile_compiler.ir.printer import show
-from tile_compiler.rules._rounding import round_up
+from tile_compiler.rules._rounding import behind, round_up
 from tile_compiler.rules._text import misnamed, written_indices
 from tile_compiler.syntax.tree import WORD
 
@@ -128,6 +128,8 @@ def _suspects(output: Buffer, stores: list[Write]) -> Iterator[Slab]:
         store.site.context.guards or any(loop.extent.hi < 1 for loop in store.site.context.loops) for store in stores
     ):
         yield from ({axis: range(at, at + 1)} for axis, size in sizes.items() for at in (size - 1, 0))
+    if len(sizes) > 2 and any(_move_together(*pair) for pair in pairwise(stores[0].starts)):
+        yield {axis: range(size - 1, size) for axis, size in sizes.items()}
     for first, size in sizes.items():
         for second in (axis for axis in sizes if axis > first):
             if all(_move_together(store.starts[first], store.starts[second]) for store in stores):
@@ -170,6 +172,11 @@ def _report(facts: Facts, output: Buffer, stores: list[Write], slab: Slab) -> Fi
         message = f"{problem}: {steps}. {advice}."
         return finding("grid-coverage", origin, message, related=places.values(), because=because, fix=fix)
     (origin, _), *related = places.values()
+    blocks = (loop for loop in stores[0].site.context.loops if loop.kind == "block")
+    at_the_end = all(span.stop == constant(output.shape[axis]) for axis, span in slab.items())
+    if at_the_end and len(slab) > 1 and any(round_up(facts, [loop]) for loop in blocks):
+        message = f"{problem}. If the grid is rounded down, round it up with `T.ceildiv`."
+        return finding("grid-coverage", origin, message, related=related, because=because)
     message = (
         f"{problem}, so the caller gets stale memory there. Check this index against the grid and the tile's size."
     )
@@ -189,8 +196,10 @@ def _shortfall(facts: Facts, output: Buffer, stores: list[Write], axis: int) -> 
     loop = facts.of(survey).loops.get(atom) if isinstance(atom, Var) else None
     # The variable of a loop that runs once is 0, and so is no longer in the index.
     for line, index in written_indices(facts, last.site)[axis : axis + 1] if size and reach < size else ():
-        for each in last.site.context.loops:
-            if each.extent.hi == 1 and each.var.name in WORD.findall(line.source(index)):
+        home, value = behind(facts, line, index)
+        words = WORD.findall(home.source(value))
+        for each in reversed(last.site.context.loops):
+            if each.extent.hi == 1 and each.var.name in words:
                 loop, stride = each, reach
     trips = constant(loop.extent) if loop and stride > 0 else None
     return Shortfall(loop, stride, reach, size) if loop and trips and size and trips * stride <= reach < size else None

@@ -55,6 +55,8 @@ SEVERITY = "error"
 SUPERSEDES = ("block-race", "grid-coverage", "layout-conflict", "parallel-race", "uninitialized-read")
 
 _STEPS_PER_KERNEL = 300
+_STEPS_PER_INDEX = 100
+_STEPS_AT_LEAST = 4
 
 
 def check(facts: Facts) -> Iterator[Finding]:
@@ -64,7 +66,12 @@ def check(facts: Facts) -> Iterator[Finding]:
     for site in facts.of(survey).sites:
         if site.exact and not explained.get(site.buffer):
             for axis in range(len(site.region.starts)):
-                if (point := _witness(facts, site, axis, budget)) is not None:
+                # One hard index must not use up the steps that a plain one after it needs.
+                allowance = Budget(_STEPS_PER_INDEX if budget.steps > 0 else _STEPS_AT_LEAST)
+                budget.steps -= allowance.steps
+                point = _witness(facts, site, axis, allowance)
+                budget.steps += allowance.steps
+                if point is not None:
                     causes = (site.buffer, site.stmt, *site.region.starts[axis].vars)
                     found = _report(facts, site, axis, point)
                     # What holds only for a sample must not hide what holds for all arguments.

@@ -214,6 +214,8 @@ def _advice(facts: Facts, read: Site, buffer: Buffer) -> str:
     if buffer.scope is Scope.L0C and isinstance(read.stmt, Gemm):
         keyword = "init" if a2 else "clear_accum"
         return f"Pass `{keyword}=True` to the first product, or `{keyword}=(k == 0)` in a loop over `k`"
+    if isinstance(read.stmt, Gemm) and read.part == "C" and read.stmt.clear is not FALSE:
+        return "Make `clear_accum` true for the first product"
     if adds(facts, read):
         return f"Write `T.tile.fill({buffer.name}, 0)` first" if a2 else f"Write `T.clear({buffer.name})` first"
     return f"Copy into it first, or use {'`T.tile.fill`' if a2 else '`T.clear` or `T.fill`'}"

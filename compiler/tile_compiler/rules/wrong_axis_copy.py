@@ -64,14 +64,19 @@ def check(facts: Facts) -> Iterator[Finding]:
             extents = list(region.extents)
             extents[spanned], extents[meant] = ONE, length
             intended = region._replace(extents=tuple(extents))
+            slices = _slices(facts, site, intended, tile)
+            indices = written_indices(facts, site)
+            written = ", ".join(slices.get(axis) or line.source(node) for axis, (line, node) in enumerate(indices))
+            edits = tuple(Edit(indices[axis][0].span(indices[axis][1]), text) for axis, text in slices.items())
+            shown = f"{site.buffer.name}[{written}]" if slices else show_region(intended)
             yield finding(
                 "wrong-axis-copy",
                 site.origin,
                 f"A corner spans the last axes, so this {show_shape(region.shape)} tile takes {show(length)} entries "
                 f"of axis {spanned} of `{site.buffer.name}`, which has only {show(site.buffer.shape[spanned])}, "
-                f"while it is axis {meant} that steps by {show(length)}. Write the slice `{show_region(intended)}`.",
+                f"while it is axis {meant} that steps by {show(length)}. Write the slice `{shown}`.",
                 because=[*evidence(site), tile.buffer.origin],
-                fix=_to_slice(facts, site, intended, tile),
+                fix=Fix("Write the corner as a slice", edits) if edits else None,
             )
 
 
@@ -98,24 +103,25 @@ def _steps(facts: Facts, start: Expr, depth: int = 3) -> Iterator[int]:
             yield from (abs(scale) * step for step in _steps(facts, lets[atom].value, depth - 1))
 
 
-def _to_slice(facts: Facts, site: Site, intended: Region, tile: Region) -> Fix | None:
+def _slices(facts: Facts, site: Site, intended: Region, tile: Region) -> dict[int, str]:
+    """What to write on each spanned axis, or nothing if the corner is not written out here."""
     indices = written_indices(facts, site)
     if len(indices) != len(intended.starts):
-        return None
+        return {}
     other = next(each for each in facts.of(survey).by_statement[site.stmt] if each.region is tile)
     name = facts.text(other.origin.span)
-    edits = []
+    slices = {}
     for axis, own in zip(intended.axes, tile.axes, strict=True):
         line, node = indices[axis]
         start = line.source(node)
         if start == "0" and intended.extents[axis] is intended.buffer.shape[axis]:
-            edits.append(Edit(line.span(node), ":"))
+            slices[axis] = ":"
             continue
         length = _length(facts, site, tile, own, name if name.isidentifier() else None)
         if not isinstance(node, ast.Name | ast.Constant | ast.Call | ast.Subscript) and not _is_arithmetic(node):
-            return None
-        edits.append(Edit(line.span(node), f"{start} : {start} + {length}"))
-    return Fix("Write the corner as a slice", tuple(edits))
+            return {}
+        slices[axis] = f"{start} : {start} + {length}"
+    return slices
 
 
 def _is_arithmetic(node: ast.expr) -> bool:
