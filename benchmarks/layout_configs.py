@@ -59,7 +59,7 @@ def compare(compilation: Compilation, answer: Answer) -> str:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--per-kernel", type=int, default=3, metavar="N")
+    parser.add_argument("--per-kernel", type=int, default=2, metavar="N")
     parser.add_argument("--match", default="", metavar="TEXT", help="only files whose path holds this text")
     arguments = parser.parse_args()
     outcomes: Counter[str] = Counter()

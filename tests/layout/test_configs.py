@@ -37,7 +37,8 @@ def product(n, rows=64, stages=1, threads=128):
 
 @pytest.fixture
 def path(tmp_path):
-    (tmp_path / "tuned.py").write_text(source(TUNED + "product(1024)\n"))
+    """Its call passes a tuned parameter, so TileLang would not tune. The table lists the configs all the same."""
+    (tmp_path / "tuned.py").write_text(source(TUNED + "product(1024, rows=64)\n"))
     return tmp_path / "tuned.py"
 
 

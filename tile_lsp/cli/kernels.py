@@ -143,9 +143,9 @@ def _config_lines(configs: list[Row], total: int, full: bool) -> Iterator[str]:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    request = request_from(arguments)._replace(specialisations=1, autotune_configs=MAX_LISTED_CONFIGS)
+    request = request_from(arguments)._replace(specialisations=1, autotune_configs=MAX_LISTED_CONFIGS, always_tune=True)
     if not arguments.configs:
-        request = request._replace(select=(), autotune_configs=0)
+        request = request._replace(select=(), autotune_configs=0, always_tune=False)
     paths = python_files(existing(arguments.paths), _WORKSPACE.settings_for, force_exclude=False)
 
     def died(path: str) -> _Listing:
