@@ -30,7 +30,7 @@ def indexing_mistakes(inference: Inference) -> dict[Buffer, Finding]:
             if spread.result:
                 report = _only_filled(inference, use)
             else:
-                report = _two_ways(inference, uses[:number], use) or _constant(inference, use)
+                report = _two_ways(inference, spread, uses[:number], use) or _constant(inference, use)
             if report:
                 found.setdefault(use.storage, report)
     for use, owner in problem.floating:
@@ -97,7 +97,7 @@ def _only_filled(inference: Inference, use: Use) -> Finding | None:
     )
 
 
-def _two_ways(inference: Inference, earlier: list[Use], use: Use) -> Finding | None:
+def _two_ways(inference: Inference, spread: Spread, earlier: list[Use], use: Use) -> Finding | None:
     resolve = inference.problem.survey.resolve
     for other in earlier:
         if other.region.buffer is not use.region.buffer or other.region.starts == use.region.starts:
@@ -109,7 +109,7 @@ def _two_ways(inference: Inference, earlier: list[Use], use: Use) -> Finding | N
                 use.origin,
                 f"One `T.Parallel` loop indexes a fragment as both {_shown(other)} and {_shown(use)}, and TileLang can "
                 f"lay it out for only one of them. Use a loop for each, {_THROUGH_SHARED}.",
-                related=[(other.origin, "the other access")],
+                related=[(other.origin, "the other access"), (spread.stmt.origin, "in this loop")],
             )
     return None
 
