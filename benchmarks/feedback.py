@@ -1,6 +1,6 @@
 """Times our feedback beside real TileLang's build and lower, in one run.
 
-    python -m benchmarks.feedback [PART...]
+    python -m benchmarks.feedback [PART...] [--cpu]
 
 It prints a table of kernels and one of results, and fails if a result misses its target. docs/speed.md has the method.
 """
@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from benchmarks import feedback_scaling
 from benchmarks.feedback_kernels import Subject, analysed, drawn, drawn_for_ascend, rung_subject, tilelang_seconds
-from benchmarks.feedback_timing import Result, compile_bytecode, edit_seconds, tile_lint_seconds
+from benchmarks.feedback_timing import Result, cold_seconds, compile_bytecode, edit_seconds
 from benchmarks.ladder import LADDER
 from benchmarks.lsp_client import Client
 from benchmarks.oracle import oracle
@@ -28,8 +28,6 @@ from tile_lsp.upstream.client import Upstream
 FOUNDING = ("elementwise", "rms_norm", "softmax", "gemm", "splitk", "attn_fwd")
 DRAWN_KERNELS = 20
 ASCEND_KERNELS = 8
-TILELANG_SECONDS = 40
-"""A kernel that TileLang needs longer for is passed over, which keeps the run short and does not favour us."""
 PARTS = ("ladder", "drawn", "ascend", "scaling")
 
 
@@ -40,9 +38,10 @@ class Timed(NamedTuple):
     cold: float
 
 
-def import_seconds() -> float:
+def import_seconds(cpu: bool) -> float:
     """Of TileLang in a new process, without the time that the process takes to start and end."""
-    script = "import time; start = time.perf_counter(); import tilelang; print(time.perf_counter() - start)"
+    clock = "time.process_time()" if cpu else "time.perf_counter()"
+    script = f"import time; start = {clock}; import tilelang; print({clock} - start)"
     runs = (subprocess.run([sys.executable, "-c", script], capture_output=True, check=True) for _ in range(2))
     return min(float(run.stdout.split()[-1]) for run in runs)
 
@@ -60,13 +59,15 @@ def source_to_cuda_seconds(subject: Subject) -> float:
     return min(map(once, (1, 2)))
 
 
-def time_each(tilelang: Upstream, client: Client, subjects: Iterable[Subject], importing: float) -> Iterator[Timed]:
+def time_each(
+    tilelang: Upstream, client: Client, subjects: Iterable[Subject], importing: float, cpu: bool
+) -> Iterator[Timed]:
     for subject in subjects:
         theirs = tilelang_seconds(tilelang, subject)
         if theirs is None:
-            print(f"| {subject.name} | failed with the arguments that we found, or took too long |", flush=True)
+            print(f"| {subject.name} | failed with the arguments that we found |", flush=True)
             continue
-        edit, cold = edit_seconds(client, subject), tile_lint_seconds("--no-cache", subject.path)
+        edit, cold = edit_seconds(client, subject, cpu), cold_seconds(subject.path, cpu)
         cells = f"{theirs * 1e3:.0f} | {edit * 1e3:.0f} | {theirs / edit:.1f}x"
         print(f"| {subject.name} | {cells} | {cold * 1e3:.0f} | {(importing + theirs) / cold:.1f}x |", flush=True)
         yield Timed(subject, theirs, edit, cold)
@@ -88,34 +89,35 @@ def results_of(group: str, timed: list[Timed], importing: float) -> Iterator[Res
         yield Result(f"Source to CUDA, {len(founding)} of them", theirs / ours, ours, theirs, least=5)
 
 
-def beside_tilelang(parts: list[str]) -> Iterator[Result]:
+def beside_tilelang(parts: list[str], cpu: bool) -> Iterator[Result]:
     groups = {
         "ladder": ("ladder", map(rung_subject, LADDER), len(LADDER)),
         "drawn": ("drawn", drawn(), DRAWN_KERNELS),
         "ascend": ("Ascend 950", drawn_for_ascend(), ASCEND_KERNELS),
     }
-    importing = import_seconds()
+    importing = import_seconds(cpu)
     print(f"Importing TileLang takes {importing:.2f} s; {os.cpu_count()} cores.\n")
     print("| Kernel | TileLang, ms | Edit to hover, ms | Faster | Cold check, ms | Faster |\n" + "|---" * 6 + "|")
-    with oracle(TILELANG_SECONDS) as tilelang, Client(LADDER[0].path.parent) as client:
+    with oracle() as tilelang, Client(LADDER[0].path.parent) as client:
         for name, subjects, count in (groups[part] for part in parts):
             yield from results_of(
-                name, list(islice(time_each(tilelang, client, subjects, importing), count)), importing
+                name, list(islice(time_each(tilelang, client, subjects, importing, cpu), count)), importing
             )
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; all by default")
+    parser.add_argument("--cpu", action="store_true", help="CPU time instead of wall time, for a busy machine")
     arguments = parser.parse_args()
     parts = arguments.parts or list(PARTS)
     for part in set(parts).difference(PARTS):
         parser.error(f"there is no part {part}")
     compile_bytecode()
     # This comes first, since a child's peak memory counts that of the process that started it.
-    scaling = feedback_scaling.results() if "scaling" in parts else []
+    scaling = feedback_scaling.results(arguments.cpu) if "scaling" in parts else []
     compared = [part for part in parts if part != "scaling"]
-    results = [*(beside_tilelang(compared) if compared else ()), *scaling]
+    results = [*(beside_tilelang(compared, arguments.cpu) if compared else ()), *scaling]
     print("\n| Measure | Ours | Against | Ratio | Target |\n" + "|---" * 5 + "|", *results, sep="\n")
     return 0 if all(result.met for result in results) else 1
 

@@ -1,15 +1,12 @@
 """How the time and memory of a check grow with its input, and what a tree, a cache and a long file cost."""
 
-import subprocess
-import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from benchmarks import corpus_files
 from benchmarks.feedback_kernels import Subject, analysed
-from benchmarks.feedback_timing import Result, edit_seconds, tile_lint_seconds, usage_of
+from benchmarks.feedback_timing import Result, cold_seconds, edit_seconds, usage_of
 from benchmarks.lsp_client import Client
 from tile_lsp.upstream.client import KernelCall
 from tile_lsp.workspace.batch import cores
@@ -83,30 +80,26 @@ def _growth(scratch: Path) -> Iterator[Result]:
     yield Result("Tensors of 32,768 x 32,768 against 256 x 256", large / small, large, small, most=1.2)
 
 
-def _long_file(scratch: Path) -> Result:
+def _long_file(scratch: Path, cpu: bool) -> Result:
     """The edit adds a line to the first kernel, which moves all the others."""
 
     def seconds(client: Client, kernels: int) -> float:
         path, text = scratch / f"long_{kernels}.py", kernel_file(kernels)
         (kernel,) = analysed(path, text, "matmul_0")
-        return edit_seconds(client, Subject(path.name, path, text, kernel, KernelCall(str(path), "matmul_0")))
+        return edit_seconds(client, Subject(path.name, path, text, kernel, KernelCall(str(path), "matmul_0")), cpu)
 
     with Client(scratch) as client:
         short, long = seconds(client, 10), seconds(client, 100)
     return Result("Edit in a 2,000-line file against a 200-line one", long / short, long, short, most=1.5)
 
 
-def _without_kernels(scratch: Path) -> Iterator[Result]:
+def _without_kernels(scratch: Path, cpu: bool) -> Iterator[Result]:
     plain = Path(tempfile.__file__).read_text(encoding="utf-8")
-    start = time.perf_counter()
-    subprocess.run([sys.executable, "-c", ""], check=True)
-    python = time.perf_counter() - start
-    one, kernel = (tile_lint_seconds("--no-cache", _written(scratch, text)) for text in (plain, kernel_file()))
-    print(f"Starting Python takes {python * 1000:.0f} ms.")
+    one, kernel = (cold_seconds(_written(scratch, text), cpu) for text in (plain, kernel_file()))
     yield Result(
         "Cold check of a file without kernels, against one with a kernel", one / kernel, one, kernel, most=0.25
     )
-    many = tile_lint_seconds("--no-cache", _written(scratch, *[plain] * 1000))
+    many = cold_seconds(_written(scratch, *[plain] * 1000), cpu)
     yield Result("The same for 1,000 such files of 900 lines", many / kernel, many, kernel, most=2)
 
 
@@ -124,7 +117,7 @@ def _tree(scratch: Path) -> Iterator[Result]:
     )
 
 
-def results() -> list[Result]:
+def results(cpu: bool) -> list[Result]:
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
-        return [*_without_kernels(scratch), *_tree(scratch), *_growth(scratch), _long_file(scratch)]
+        return [*_without_kernels(scratch, cpu), *_tree(scratch), *_growth(scratch), _long_file(scratch, cpu)]

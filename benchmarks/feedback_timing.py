@@ -8,6 +8,8 @@ import subprocess
 import sys
 import time
 from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 import tile_compiler
@@ -47,18 +49,23 @@ def compile_bytecode() -> None:
         compileall.compile_dir(package.__path__[0], quiet=1)
 
 
-def edit_seconds(client: Client, subject: Subject) -> float:
+def _cpu_seconds(client: Client) -> float:
+    threads = (thread for pid in client.family() for thread in Path(f"/proc/{pid}/task").iterdir())
+    return sum(int((thread / "schedstat").read_text().split()[0]) for thread in threads) / 1e9
+
+
+def edit_seconds(client: Client, subject: Subject, cpu: bool) -> float:
     """The median time from an edit to both its diagnostics and a hover with the new code, as the client sees it."""
     uri = client.open(subject.path, subject.text)
     client.diagnostics(uri)
-    times = []
+    clock, times = partial(_cpu_seconds, client) if cpu else time.perf_counter, []
     # The first edit is not counted: it may load a part of the back end.
     for edited in [subject.edited(number) for number in range(1, EDITS + 2)]:
-        start = time.perf_counter()
+        start = clock()
         client.edit(uri, edited.text)
         client.diagnostics(uri)
         hover = client.hover(uri, edited.line, edited.column)
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
         assert edited.name in hover and "No preview" not in hover, f"{subject.name}: {hover}"
         time.sleep(PAUSE_SECONDS)
     client.close(uri)
@@ -84,5 +91,6 @@ def usage_of(*words: object, environment: Mapping[str, str] | None = None) -> Us
     return Usage(time.perf_counter() - start, used.ru_utime + used.ru_stime, used.ru_maxrss * 1024 / 1e6)
 
 
-def tile_lint_seconds(*words: object) -> float:
-    return min(usage_of(*words).seconds for _ in range(2))
+def cold_seconds(path: Path, cpu: bool) -> float:
+    runs = [usage_of("--no-cache", path) for _ in range(2)]
+    return min(run.cpu_seconds if cpu else run.seconds for run in runs)
