@@ -6,10 +6,7 @@ from tile_compiler.cuda.context import Lowering
 from tile_compiler.ir.arith import unflatten
 from tile_compiler.ir.buffers import Buffer
 from tile_compiler.ir.expr import Expr, constant
-from tile_compiler.layout.memory import CHUNK_BYTES, Swizzle
-
-SWIZZLE_ROWS = 8
-"""The rows after which every swizzle repeats."""
+from tile_compiler.layout.memory import CHUNK_BYTES, SWIZZLE_ROWS, Swizzle
 
 
 class Misfit(Exception):

@@ -7,7 +7,7 @@ from tile_compiler.analysis.dependence import dependence
 from tile_compiler.analysis.sites import survey
 from tile_compiler.cuda.context import Lowering, form, repeat, when
 from tile_compiler.cuda.hopper.instructions import TensorCopy
-from tile_compiler.cuda.hopper.tiles import SWIZZLE_ROWS, Misfit, swizzle_of
+from tile_compiler.cuda.hopper.tiles import Misfit, swizzle_of
 from tile_compiler.cuda.instructions import Unit
 from tile_compiler.findings import Refusal
 from tile_compiler.generated import TensorMap
@@ -16,7 +16,7 @@ from tile_compiler.ir.buffers import Buffer, Region, Scope, static
 from tile_compiler.ir.dtypes import HANDLE
 from tile_compiler.ir.expr import ONE, ZERO, Expr, Var, constant, index
 from tile_compiler.ir.statements import Block, Stmt
-from tile_compiler.layout.memory import CHUNK_BYTES
+from tile_compiler.layout.memory import CHUNK_BYTES, SWIZZLE_ROWS
 from tile_compiler.ops.async_group import CommitGroup, WaitGroup
 from tile_compiler.ops.copy import Copy
 from tile_compiler.ops.im2col import Im2Col
