@@ -327,6 +327,9 @@ VALID = {
     "a shorter source with a pad value": a2(UB + "T.copy(X[0:20, 0:100], a, pad_value=-1.0)\nT.copy(a, b)"),
     "a slice that ends with its tensor": a2(UB + "T.copy(X[250:256, 100:128], a)\nT.copy(a, b)"),
     "a tile rounded up to a block": a2('a = T.alloc_ub((8,), "float32")\nT.copy(X[0, 0:3], a)\nT.copy(a, Y[0, 0:3])'),
+    "a loop into L1 fills the tile": a2(
+        CUBE.replace("T.copy(A[0, 0], p)", "for i, j in T.Parallel(256, 128):\n    p[i, j] = A[i, j]") + PRODUCT
+    ),
     "a tile that overhangs": a2(UB + "T.copy(X[240, 64], a)\nT.copy(a, b)"),
     "both cores store the same values": a2(UB + "T.copy(X[0, 0], a)\nT.copy(a, b)\nT.copy(b, Y[0, 0])"),
     "the accumulator converts on its way out": a2(CUBE + PRODUCT + "T.copy(sums, B[0, 0])"),

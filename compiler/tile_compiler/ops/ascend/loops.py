@@ -36,6 +36,9 @@ def _as_copy(loop: Parallel, stmt: Stmt) -> Copy | None:
     source, target = swept(loop, value), swept(loop, Load(stmt.buffer, stmt.indices))
     if not (source and target) or path not in PATHS or Scope.GLOBAL not in path:
         return None
+    if stmt.buffer.scope is Scope.L1 and len(source.starts) == len(target.starts) == 2:
+        # tilelang-ascend fills all of the matrix, whatever the loop's extents.
+        return Copy(stmt.origin, source._replace(extents=stmt.buffer.shape), stmt.buffer.whole())
     # A DMA needs aligned rows in UB, where a loop may place elements anywhere.
     tile = target if source.buffer.scope is Scope.GLOBAL else source
     return Copy(stmt.origin, source, target) if tile.buffer.scope is not Scope.UB or starts_on_blocks(tile) else None
