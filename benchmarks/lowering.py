@@ -117,7 +117,13 @@ def _compilations(part: Part, match: str, target: Target | None) -> Iterator[tup
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("parts", nargs="*", default=_CUDA_PARTS, metavar="PART", help=f"of {', '.join(_CUDA_PARTS)}")
+    parser.add_argument(
+        "parts",
+        nargs="*",
+        default=_CUDA_PARTS[:2],
+        metavar="PART",
+        help=f"of {', '.join(_CUDA_PARTS)}; not the last by default",
+    )
     parser.add_argument("--compile", dest="checks", action="append_const", const=compiles, default=[], help="by NVRTC")
     parser.add_argument(
         "--interpret", dest="checks", action="append_const", const=agrees, help="thread by thread, against tile code"
