@@ -84,7 +84,8 @@ def _value(m: Machine, line: Statement, node: ast.expr) -> object:
         except (Raised, Exhausted) as error:
             return Failed(str(error))
     if isinstance(value, Unknown | Builtin) and isinstance(node, ast.Name | ast.Attribute):
-        return node.id if isinstance(node, ast.Name) else node.attr
+        word = node.id if isinstance(node, ast.Name) else node.attr
+        return {"true": True, "false": False}.get(word, word)
     return (
         Failed(f"the value `{line.source(node)}` is not known: {value.reason}") if isinstance(value, Unknown) else value
     )

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from tile_compiler.evaluate import operators
+from tile_compiler.evaluate import habits, operators
 from tile_compiler.evaluate import taint as taints
 from tile_compiler.evaluate.assignment import assign
 from tile_compiler.evaluate.calls import define_function
@@ -100,6 +100,8 @@ def _unary(m: Machine, node: ast.UnaryOp) -> object:
         if type(node.op) is not ast.Not:
             return operators.unary(m, operators.NAMES[type(node.op)], value)
         known = decide(m, value, node.operand)
+        if isinstance(known, Expr):
+            habits.check_logical(m, "not", value)
     except FAILURES as error:
         return _failed(m, node, error, value)
     return not known if type(known) is bool else arith.negate(known) if isinstance(known, Expr) else known
@@ -120,6 +122,7 @@ def _connect(m: Machine, node: ast.expr, both: bool, left: object, right: Callab
         condition = operators.device_value(other)
         if condition is None:
             raise Refusal("`and` and `or` between a device value and a Python object are not understood")
+        habits.check_logical(m, "and" if both else "or", left, other)
         return (arith.all_of if both else arith.any_of)((known, condition))
     except FAILURES as error:
         return _failed(m, node, error, left)

@@ -4,6 +4,7 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
+from tile_compiler.evaluate import habits
 from tile_compiler.evaluate.data import describe, first_unknown, number, spread, too_many_items
 from tile_compiler.evaluate.machine import Machine
 from tile_compiler.evaluate.operators import attempt, device_value, host_number
@@ -29,6 +30,8 @@ def subscript(m: Machine, value: object, key: object) -> object:
             # A symbol stands for one number that we do not know, not for all those in its range.
             m.require((key,))
         return _of_buffer(m, value, key)
+    if isinstance(value, dict) and habits.seeks_number(m, key, value):
+        key = host_number(m, key, "a key of a Python dict", _SELECT)
     if isinstance(value, Unknown):
         return spread(value, key)
     if isinstance(value, NativeObject):
@@ -91,6 +94,7 @@ def _of_buffer(m: Machine, buffer: Buffer, key: Any) -> Load | Region | Unknown:
         if type(given) is not slice:
             if isinstance(given, Unknown):
                 return spread(given, buffer, keys)
+            habits.check_called(m, given)
             start, extent = _position(buffer, given), index(1)
         elif unknown := first_unknown((given.start, given.stop, given.step)):
             return spread(unknown, buffer, keys)
@@ -122,7 +126,10 @@ def _wrong_rank(buffer: Buffer, keys: Sequence[object]) -> Mistake:
 
 def store_item(m: Machine, container: object, key: object, value: object) -> None:
     if isinstance(container, Buffer | Load):
-        _store_element(m, subscript(m, container, key), value)
+        target = subscript(m, container, key)
+        if isinstance(container, Buffer):
+            habits.check_store(m, container, key, value)
+        _store_element(m, target, value)
     elif isinstance(container, Unknown):
         m.opaque(container, key, value)
     elif isinstance(container, NativeObject):

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from tile_compiler.evaluate import habits
 from tile_compiler.evaluate.data import (
     CONTAINERS,
     check_size,
@@ -73,6 +74,7 @@ def binary(m: Machine, name: str, a: Any, b: Any) -> object:
             return (a is b) == (name == "eq")
         return b.operate(m, name, a, True) if reflected else a.operate(m, name, b, False)
     if isinstance(a, Expr | Buffer | Region) or isinstance(b, Expr | Buffer | Region):
+        habits.check_arithmetic(m, name, a, b)
         left, right = device_value(a), device_value(b)
         if left is not None and right is not None:
             return _on_device(m, name, left, right, (a, b))
@@ -174,7 +176,9 @@ def unary(m: Machine, name: str, value: object) -> object:
     if isinstance(value, Unknown):
         return value
     if isinstance(value, NativeObject):
+        habits.check_called(m, value)
         return value.operate(m, name, None, False)
+    habits.check_arithmetic(m, name, value)
     if isinstance(value, int | float) or (operand := device_value(value)) is None:
         return attempt(_ON_HOST[name], value)
     if name == "pos":
@@ -205,6 +209,8 @@ def _contains(m: Machine, container: object, item: object) -> bool | Unknown:
     if unknown := first_unknown(held):
         return unknown
     m.require(held)
+    if habits.seeks_number(m, item, container):
+        item = host_number(m, item, "Python's `in`", "It is always false here: join comparisons with `or`.")
     if isinstance(container, range) and not isinstance(number(item), int):
         return False
     return bool(attempt(operator.contains, container, number(item)))

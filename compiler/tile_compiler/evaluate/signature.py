@@ -9,6 +9,7 @@ from tile_compiler.spelling import is_slip, nearest
 _VARARGS, _VARKEYWORDS = 4, 8
 _OTHER_WORDS = {"axis": "dim", "trans_a": "transpose_A", "trans_b": "transpose_B"}
 """What other libraries call TileLang's parameters."""
+_FALSE_FRIENDS = {"T.where": " To choose between two values, use `T.if_then_else`."}
 
 
 class WrongCall(Mistake):
@@ -45,7 +46,9 @@ class Signature(NamedTuple):
             bound[self.star] = tuple(args[len(self.positional) :])
         elif len(args) > len(self.positional):
             count = f"{len(self.positional)} positional argument{'s' * (len(self.positional) != 1)}"
-            raise WrongCall(f"`{callee}` takes at most {count}, but is given {len(args)}.")
+            raise WrongCall(
+                f"`{callee}` takes at most {count}, but is given {len(args)}.{_FALSE_FRIENDS.get(callee, '')}"
+            )
         extra = {}
         for name, value in keywords.items():
             if name in self.keyword_only or name in self.positional[self.positional_only :]:

@@ -4,6 +4,7 @@ import ast
 from collections.abc import Callable
 from typing import Any
 
+from tile_compiler.evaluate import habits
 from tile_compiler.evaluate.assignment import assign, augment
 from tile_compiler.evaluate.calls import define_function
 from tile_compiler.evaluate.classes import Base, Class
@@ -61,6 +62,8 @@ def _return(m: Machine, node: ast.Return) -> Signal:
     value = m.evaluate(node.value) if node.value else None
     if m.building and any(block.branch or block.repeats for block in m.building.open[frame.depth :]):
         # TileLang stops reading the function here, whatever the device would do.
+        if habits.applies(m):
+            m.report(Mistake("runtime-value-in-python", habits.EARLY_RETURN, any_size=True))
         m.opaque(Unknown("`return` under a run-time branch or loop is not understood"), value)
         return None
     frame.result = value

@@ -31,6 +31,15 @@ class Scope(Enum):
     L0C = "L0C"
 
 
+class Provisional(str):
+    """What messages call a buffer or variable that has no name yet. It is false, so `name or other` replaces it."""
+
+    __slots__ = ()
+
+    def __bool__(self) -> bool:
+        return False
+
+
 class Buffer:
     """Compares by identity. Shapes, strides and offsets count elements of the buffer's own dtype."""
 

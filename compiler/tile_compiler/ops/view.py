@@ -2,7 +2,7 @@
 
 from tile_compiler.findings import Mistake, Refusal
 from tile_compiler.ir.arith import product
-from tile_compiler.ir.buffers import Buffer, row_major
+from tile_compiler.ir.buffers import Buffer, Provisional, row_major
 from tile_compiler.ir.dtypes import DType
 from tile_compiler.ir.expr import ONE, Expr, constant
 from tile_compiler.ir.printer import show, show_shape
@@ -22,7 +22,8 @@ def alias(
     bits = offset * base.dtype.storage_bits
     if bits.factor % dtype.storage_bits:
         raise Refusal(f"a view of `{base.name}` that may start inside one of its own elements")
-    return Buffer("", shape, dtype, base.scope, origin, strides=strides, base=base, offset=bits // dtype.storage_bits)
+    name = Provisional(base.name)
+    return Buffer(name, shape, dtype, base.scope, origin, strides=strides, base=base, offset=bits // dtype.storage_bits)
 
 
 def view_of(

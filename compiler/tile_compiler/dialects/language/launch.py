@@ -11,6 +11,7 @@ from tile_compiler.evaluate.context import Context
 from tile_compiler.evaluate.values import Construct, NativeModule, Unknown
 from tile_compiler.findings import Mistake, Refusal
 from tile_compiler.ir.arith import any_of, binary, ceildiv, counter, product
+from tile_compiler.ir.buffers import Provisional
 from tile_compiler.ir.expr import ONE, TRUE, ZERO, Expr, constant, index
 from tile_compiler.ir.printer import show
 from tile_compiler.ir.statements import Block, If, Launch, Stmt
@@ -28,7 +29,7 @@ class KernelLaunch(Construct):
         self.grid, self.threads, self.cluster, self.prelude, self.name = grid, threads, cluster, prelude, name
         self.states_threads = True
         self.block_vars = tuple(counter("", extent) for extent in grid)
-        self.thread_vars = tuple(counter("", extent) for extent in threads)
+        self.thread_vars = tuple(counter(Provisional(f"t{axis}"), n) for axis, n in zip("xyz", threads, strict=False))
 
     def describe(self) -> str:
         return "`T.Kernel`"

@@ -15,6 +15,7 @@ from tile_compiler.findings import Mistake, Refusal
 from tile_compiler.ir.buffers import Buffer, Region, Scope
 from tile_compiler.ir.dtypes import FLOAT32, HANDLE, INT32, DType
 from tile_compiler.ir.expr import Address, Expr, Var
+from tile_compiler.ir.printer import show_shape
 from tile_compiler.ops.view import alias, check_contiguous, view_of
 
 TABLE = Table()
@@ -61,6 +62,8 @@ def declare(
     if strides is not None and len(strides) != len(shape):
         message = f"The shape has {len(shape)} axes, but there are {len(strides)} strides."
         raise Mistake("rank-mismatch", message, part="strides", any_size=True)
+    if any(extent.hi < 0 for extent in shape):
+        raise Refusal(f"the shape {show_shape(shape)} has a negative extent")
     if offset:
         raise Refusal("a buffer with `elem_offset` is not supported")
     place = let_value(context, data)

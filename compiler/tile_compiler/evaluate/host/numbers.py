@@ -12,9 +12,14 @@ _BOUNDED = """ceil floor trunc sqrt isqrt cbrt exp exp2 expm1 log log2 log10 log
 atan2 sinh cosh tanh erf erfc isinf isnan isfinite isclose ldexp frexp copysign"""
 """Those whose cost does not grow with the value of an argument."""
 _ALSO_IN_NUMPY = "sqrt exp exp2 log log2 log10 log1p gcd"
+_NOT_IN_T = ("isqrt", "cbrt", "expm1", "gcd", "erfc", "isclose", "frexp")
 _LARGEST_FACTORIAL = 500
 _CONSTANTS = {"pi": math.pi, "e": math.e, "inf": math.inf, "nan": math.nan}
 _PRODUCT = Builtin("prod", lambda m, source, start=1: fold(m, "mul", source, start))
+
+
+def _advice(name: str) -> str:
+    return "Compute it with `T`'s functions." if name in _NOT_IN_T else f"Use `T.{name.replace('fabs', 'abs')}`."
 
 
 def _small(number: int) -> int:
@@ -26,7 +31,7 @@ def _small(number: int) -> int:
 NUMBER_MODULES = (
     module(
         "math",
-        *(pure(f"math.{name}", getattr(math, name)) for name in _BOUNDED.split()),
+        *(pure(f"math.{name}", getattr(math, name), _advice(name)) for name in _BOUNDED.split()),
         pure("math.lcm", lambda a, b, c=1, d=1: math.lcm(a, b, c, d)),
         pure("math.factorial", lambda n: math.factorial(_small(n))),
         pure("math.comb", lambda n, k: math.comb(_small(n), k)),
@@ -35,7 +40,7 @@ NUMBER_MODULES = (
     ),
     module(
         "numpy",
-        *(pure(f"numpy.{name}", getattr(math, name)) for name in _ALSO_IN_NUMPY.split()),
+        *(pure(f"numpy.{name}", getattr(math, name), _advice(name)) for name in _ALSO_IN_NUMPY.split()),
         pure("numpy.ceil", lambda value: float(math.ceil(value))),
         pure("numpy.floor", lambda value: float(math.floor(value))),
         _PRODUCT,
