@@ -248,7 +248,7 @@ class CPrinter:
             lo += min(atom.lo * scale, atom.hi * scale, 0)
             hi += max(atom.lo * scale, atom.hi * scale, 0)
         wide = (not low_bits and (is_wide(node) or _beyond_int(lo, hi))) or any(map(is_wide, node.operands))
-        parts = []
+        parts: list[str] = []
         for atom, scale in sorted(node.terms, key=lambda term: term[1] < 0):
             size = abs(scale)
             # Once the first term has 64 bits so has every addition, but not every product.

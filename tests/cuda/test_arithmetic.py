@@ -21,6 +21,7 @@ FORMS = (
     *(f"T.if_then_else({{a}} {op} {{b}}, {{b}}, {{n}})" for op in ("<", ">=", "==")),
     'T.cast({a}, "{dtype}")',
     'T.cast({a} < {b}, "{dtype}")',
+    *(f'(T.cast({{a}}, "int16") {op} -{{n}})' for op in ("*", "//", "%")),
     "(~{a})",
     "T.abs({a})",
 )
@@ -32,7 +33,7 @@ def formula(pick, depth):
     return pick.choice(FORMS).format(
         a=formula(pick, depth - 1),
         b=formula(pick, pick.randrange(depth)),
-        n=pick.choice((2, 3, 7, 16, 100, 255, -4, -5)),
+        n=pick.choice((2, 3, 7, 16, 100, 127)),
         shift=pick.randrange(7),
         dtype=pick.choice(INTEGERS),
     )
