@@ -42,7 +42,7 @@ def test_json_follows_the_contract(project):
             "target": "sm_90a",
             "status": "lowered",
             "reason": None,
-            "arguments": {"n": {"value": "256", "source": "default"}},
+            "arguments": {"n": {"value": 256, "source": "default"}},
             "threads": 128,
             "shared_bytes": 1024,
         }

@@ -53,12 +53,12 @@ def test_arguments_and_target_by_strength(project):
         return row["arguments"]["n"], row["target"]
 
     project.write("a.py", project.good)
-    assert used() == ({"value": "256", "source": "default"}, "sm_90a")
+    assert used() == ({"value": 256, "source": "default"}, "sm_90a")
     configure(project, 'target = "sm_80"\narguments = { n = 512 }')
-    assert used() == ({"value": "512", "source": "settings"}, "sm_80")
+    assert used() == ({"value": 512, "source": "settings"}, "sm_80")
     project.write("a.py", project.good.replace("@tilelang", '# <typecheck> n=128, target="sm_89"\n@tilelang'))
-    assert used() == ({"value": "128", "source": "typecheck"}, "sm_89")
-    assert used("--arg", "n=4*256", "--target", "sm_100a") == ({"value": "1024", "source": "--arg"}, "sm_100a")
+    assert used() == ({"value": 128, "source": "typecheck"}, "sm_89")
+    assert used("--arg", "n=4*256", "--target", "sm_100a") == ({"value": 1024, "source": "--arg"}, "sm_100a")
 
 
 def test_source_roots(project):
@@ -104,3 +104,26 @@ def test_release(project, monkeypatch, document, installed, wanted):
     project.write("pyproject.toml", document)
     loaded = settings.load_settings(str(project.root))
     assert (loaded.oldest_release, loaded.release) == wanted
+
+
+@pytest.mark.parametrize("command", ["check", "kernels"])
+def test_a_misspelt_argument_is_a_wrong_call(project, command):
+    project.write("a.py", project.good)
+    project.write("b.py", project.good.replace("n=256", "n=256, width=4"))
+    for _ in ("fresh", "cached"):
+        assert project(command, "--arg", "widht=8") == 2
+        assert "Did you mean `width`?" in project.err
+        assert project(command, "--arg", "width=8") == 0
+
+
+def test_a_size_given_at_launch_is_a_known_argument(project):
+    project.write("a.py", project.good.replace("def double(n=256):", 'def double(n=T.dynamic("rows")):'))
+    project("--arg", "rows=8")
+    assert "no kernel has" not in project.err
+
+
+def test_flags_may_be_written_in_lower_case(project):
+    project.write("a.py", project.good.replace("n=256", "n=256, causal=True, kind='sum'"))
+    (row,) = project.json("kernels", "--arg", "causal=false")
+    assert row["arguments"]["causal"]["value"] is False
+    assert row["arguments"]["kind"]["value"] == "sum"

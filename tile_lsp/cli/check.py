@@ -11,10 +11,10 @@ from tile_compiler.findings import Finding
 from tile_compiler.limits import MAX_FILE_BYTES
 from tile_compiler.source import split_lines
 from tile_lsp.cli.formats import FORMATS
-from tile_lsp.cli.options import add_kernel_options, existing, request_from
+from tile_lsp.cli.options import add_kernel_options, existing, no_kernel_named, request_from
 from tile_lsp.cli.snippets import Snippets, concise
 from tile_lsp.cli.terminal import Painter, complain, plural, printable, shown_path, table, with_progress
-from tile_lsp.workspace.analysis import Request, Workspace
+from tile_lsp.workspace.analysis import Request, Workspace, check_argument_names
 from tile_lsp.workspace.batch import run_all
 from tile_lsp.workspace.cache import Cache, default_folder
 from tile_lsp.workspace.discovery import python_files
@@ -135,7 +135,10 @@ def execute(arguments: argparse.Namespace) -> int:
 
     failures = list(dict.fromkeys(failure for outcome in outcomes for failure in outcome.failures))
     if request.kernel and not failures and not any(outcome.kernels for outcome in outcomes):
-        raise InputError(f"no kernel named `{request.kernel}` was found. `tile-lint kernels` lists them.")
+        raise no_kernel_named(request.kernel)
+    # A kernel that was read only in part may have sizes that were never reached.
+    if not failures and any(o.kernels for o in outcomes) and not any(o.partial for o in outcomes):
+        check_argument_names(request, {name for outcome in outcomes for name in outcome.arguments})
     # Selecting a rule by name asks for all that it has to say.
     show_hints = arguments.hints or select is not None
     findings = [f for outcome in outcomes for f in outcome.findings if show_hints or not f.sampled]

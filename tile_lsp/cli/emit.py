@@ -11,7 +11,7 @@ from tile_lsp.cli.snippets import Snippets
 from tile_lsp.cli.terminal import Painter, complain, printable, shown_path
 from tile_lsp.run.client import Runner
 from tile_lsp.run.selection import selected_by_arguments
-from tile_lsp.workspace.analysis import Workspace, check_argument_names
+from tile_lsp.workspace.analysis import Workspace, argument_names, check_argument_names
 from tile_lsp.workspace.outcome import crash_report
 
 
@@ -52,7 +52,7 @@ def execute(arguments: argparse.Namespace) -> int:
     if problems and not analysis.report.kernels:
         return 1
     kernels = analysis.kernels_named(request.kernel)
-    check_argument_names(request, kernels)
+    check_argument_names(request, argument_names(kernels))
 
     status, units = int(bool(problems)), []
     for kernel in selected_by_arguments(kernels):

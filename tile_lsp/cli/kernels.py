@@ -1,9 +1,11 @@
 """Lists each kernel with the arguments it was checked with, where they came from, and how far it was understood."""
 
 import argparse
+import ast
 import json
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,12 +15,12 @@ from tile_compiler.ir.expr import constant
 from tile_compiler.layout.resources import summarise
 from tile_compiler.lowering import lower
 from tile_compiler.rules import rule
-from tile_lsp.cli.options import add_kernel_options, existing, request_from
+from tile_lsp.cli.options import add_kernel_options, existing, no_kernel_named, request_from
 from tile_lsp.cli.terminal import complain, plural, printable, shown_path, table, with_progress
-from tile_lsp.workspace.analysis import Request, Workspace
+from tile_lsp.workspace.analysis import Request, Workspace, argument_names, check_argument_names
 from tile_lsp.workspace.batch import run_all
 from tile_lsp.workspace.discovery import python_files
-from tile_lsp.workspace.files import InputError, may_hold_kernels, read
+from tile_lsp.workspace.files import may_hold_kernels, read
 from tile_lsp.workspace.outcome import crash_report, failure_message
 
 Row = dict[str, Any]
@@ -38,6 +40,7 @@ class _Listing(NamedTuple):
     path: str
     rows: list[Row]
     failures: list[str]
+    arguments: set[str]
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -68,6 +71,15 @@ def _row(kernel: KernelReport, compilation: Compilation) -> Row:
     }
 
 
+def _json_value(text: str) -> object:
+    """A number, flag or string as JSON's own; anything else stays Python text."""
+    with suppress(ValueError, SyntaxError, TypeError):
+        value = ast.literal_eval(text)
+        if isinstance(value, int | float | str | None):
+            return value
+    return text
+
+
 def _config_row(compilation: Compilation) -> Row:
     row: Row = {"config": dict(compilation.specialisation.config or {}), **dict.fromkeys(_CONFIG_COLUMNS)}
     obstacle = compilation.specialisation.obstacle
@@ -84,11 +96,12 @@ def _config_row(compilation: Compilation) -> Row:
 
 
 def _list_file(request: Request, path: str) -> _Listing:
-    listing = _Listing(path, [], [])
+    listing = _Listing(path, [], [], set())
     try:
         text = read(path).text
         for kernel in _WORKSPACE.analyse(path, request, text).report.kernels if may_hold_kernels(text) else ():
             first = kernel.compilations[0]
+            listing.arguments.update(argument_names([kernel]))
             listing.rows.append(_row(kernel, first))
             if request.autotune_configs:
                 tuned = [each for each in kernel.compilations if each.specialisation.config is not None]
@@ -149,15 +162,19 @@ def execute(arguments: argparse.Namespace) -> int:
     paths = python_files(existing(arguments.paths), _WORKSPACE.settings_for, force_exclude=False)
 
     def died(path: str) -> _Listing:
-        return _Listing(path, [], [f"{path}: the process that was reading this file died."])
+        return _Listing(path, [], [f"{path}: the process that was reading this file died."], set())
 
     results = with_progress(run_all(partial(_list_file, request), paths, died), len(paths))
     listings = sorted(results, key=lambda listing: listing.path)
     rows = [row for listing in listings for row in listing.rows]
     failures = dict.fromkeys(failure for listing in listings for failure in listing.failures)
     if request.kernel and not rows and not failures:
-        raise InputError(f"no kernel named `{request.kernel}` was found")
+        raise no_kernel_named(request.kernel)
+    if rows and not failures and all(row["status"] in ("lowered", "checked") for row in rows):
+        check_argument_names(request, {name for listing in listings for name in listing.arguments})
     if arguments.output_format == "json":
+        for given in (given for row in rows for given in row["arguments"].values()):
+            given["value"] = _json_value(given["value"])
         print(json.dumps(rows, indent=2))
     else:
         print("\n".join(_describe(row, arguments.output_format == "full") for row in rows) or "No kernels found.")

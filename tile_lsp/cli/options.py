@@ -33,6 +33,11 @@ def request_from(arguments: argparse.Namespace) -> Request:
     return Request(arguments.kernel, values, target_named(arguments.target) if arguments.target else None)
 
 
+def no_kernel_named(name: str) -> InputError:
+    advice = "A kernel goes by its outermost function, the one you call; `tile-lint kernels` lists them."
+    return InputError(f"no kernel named `{name}` was found. {advice}")
+
+
 def existing(paths: list[str]) -> list[str]:
     """The paths of the command line, or this folder. A misspelt command ends up here too."""
     for path in paths:

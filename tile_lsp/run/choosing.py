@@ -16,7 +16,7 @@ from tile_lsp.run.report import Report, RunFailed
 from tile_lsp.run.selection import at_line, selected_by_arguments
 from tile_lsp.run.sizes import choose_scalars, free_variables, sizes_from, tensors_of
 from tile_lsp.upstream.client import KernelCall, call_of
-from tile_lsp.workspace.analysis import Request, Workspace, check_argument_names
+from tile_lsp.workspace.analysis import Request, Workspace, argument_names, check_argument_names
 from tile_lsp.workspace.settings import target_named
 
 Given = dict[str, dict[str, str]]
@@ -44,7 +44,7 @@ def _analysed(job: Job, target: str | None, ours: Given) -> Choice:
     kernels = analysis.kernels_named(job.kernel)
     built = (kernel.compilations[0].facts for kernel in kernels)
     at_run_time = {variable.name for facts in built if facts for variable in free_variables(facts.kernel)}
-    check_argument_names(Request(arguments=dict.fromkeys(job.arguments.keys() - at_run_time, "")), kernels)
+    check_argument_names(Request(arguments=job.arguments), argument_names(kernels) | at_run_time)
     kernel, *later = selected_by_arguments(kernels) if job.line is None else [at_line(kernels, job.path, job.line)]
     function, compilation = kernel.function, kernel.compilations[0]
     specialisation, given = compilation.specialisation, compilation.specialisation.arguments

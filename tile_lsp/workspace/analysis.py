@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from types import MappingProxyType
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -109,8 +109,18 @@ def selected_rules(settings: Settings, request: Request, path: str) -> dict[str,
     return {name: level for name, level in levels.items() if level != "hint" or request.hints or named is not None}
 
 
-def check_argument_names(request: Request, kernels: list[KernelReport]) -> None:
+def argument_names(kernels: Iterable[KernelReport]) -> set[str]:
+    """Of the factories' arguments, and of the sizes and scalars that are given at launch."""
+    names: set[str] = set()
+    for each in (each for kernel in kernels for each in kernel.function.specialisations):
+        names |= each.arguments.keys()
+        for param in (*each.kernel.params, *each.kernel.outputs) if each.kernel else ():
+            sizes = (*getattr(param, "shape", (param,)), *getattr(param, "strides", ()))
+            names |= {var.name for size in sizes for var in size.vars}
+    return names
+
+
+def check_argument_names(request: Request, known: Collection[str]) -> None:
     """A misspelt `--arg` would otherwise be dropped without a word."""
-    known = {name for kernel in kernels for each in kernel.function.specialisations for name in each.arguments}
     for name in request.arguments.keys() - known:
         raise InputError(f"no kernel has an argument or size `{name}`.{did_you_mean(name, known)}")

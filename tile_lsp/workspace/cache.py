@@ -70,16 +70,17 @@ class Cache:
         with suppress(OSError, ValueError), open(self._entry(path), encoding="ascii") as file:
             checksum, _, body = file.read().partition("\n")
             if checksum == _digest(self._key(text, settings) + body):
-                modules, findings, kernels, partial, obstacles = json.loads(body)
+                modules, findings, kernels, partial, obstacles, arguments = json.loads(body)
                 if all(self._module(module) == digest for module, digest in modules.items()):
-                    return Outcome(path, tuple(map(_finding, findings)), kernels, partial, obstacles=tuple(obstacles))
+                    found = tuple(map(_finding, findings))
+                    return Outcome(path, found, kernels, partial, (), tuple(obstacles), tuple(arguments))
         return None
 
     def put(self, outcome: Outcome, text: str, settings: Settings, dependencies: Mapping[str, str | None]) -> None:
         if outcome.failures:
             return
         modules = {path: found and _digest(found) for path, found in dependencies.items()}
-        fields = [modules, outcome.findings, outcome.kernels, outcome.partial, outcome.obstacles]
+        fields = [modules, outcome.findings, outcome.kernels, outcome.partial, outcome.obstacles, outcome.arguments]
         body = json.dumps(fields, default=sorted)
         with suppress(OSError):
             os.makedirs(self._folder, exist_ok=True)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tile_compiler.findings import Finding
 from tile_compiler.source import Span
-from tile_lsp.workspace.analysis import Analysis, Request, Workspace, selected_rules
+from tile_lsp.workspace.analysis import Analysis, Request, Workspace, argument_names, selected_rules
 from tile_lsp.workspace.edits import apply_fixes
 from tile_lsp.workspace.files import InputError, Undecodable
 
@@ -23,6 +23,8 @@ class Outcome(NamedTuple):
     """Why the check cannot be trusted: the file was unusable, or we crashed."""
     obstacles: tuple[str, ...] = ()
     """What stopped each of the partial kernels in which no error was found."""
+    arguments: tuple[str, ...] = ()
+    """The names that `--arg` can set."""
     fixed: int = 0
     diff: str = ""
 
@@ -48,7 +50,8 @@ def outcome_of(analysis: Analysis) -> Outcome:
         stopped = [each.specialisation.obstacle for each in compilations if each.specialisation.obstacle]
         if stopped and not any(each.errors for each in compilations):
             obstacles.append(f"{function.name_span.line}: `{function.name}` was checked only in part: {stopped[0]}")
-    return Outcome(analysis.path, report.findings, len(report.kernels), len(partial), tuple(crashes), tuple(obstacles))
+    counts, names = (len(report.kernels), len(partial)), tuple(sorted(argument_names(report.kernels)))
+    return Outcome(analysis.path, report.findings, *counts, tuple(crashes), tuple(obstacles), names)
 
 
 def outcome_of_error(workspace: Workspace, request: Request, path: str, error: Exception) -> Outcome:

@@ -3,8 +3,9 @@
 import re
 
 from tile_compiler.evaluate.context import Context
+from tile_compiler.evaluate.repairs import BadString
 from tile_compiler.evaluate.values import DTypeName, Native
-from tile_compiler.findings import Mistake, Refusal, Repair
+from tile_compiler.findings import Refusal, Repair
 from tile_compiler.ir.dtypes import BOOL, FLOAT32, INT32, INT64, VOID, DType, dtype, parse_dtype
 from tile_compiler.spelling import is_slip, nearest
 
@@ -104,4 +105,4 @@ def to_dtype(context: Context, value: object, part: str = "dtype") -> DType:
         Repair(f'Change to `"{meant}"`', f'"{meant}"', safe=bool(known) or is_slip(value, meant)) if meant else None
     )
     advice = f'Did you mean `"{meant}"`?' if meant else 'Write one such as `"float16"` or `T.float32`.'
-    raise Mistake("unknown-dtype", f"{quoted_text(value)} is not a dtype. {advice}", part=part, repair=repair)
+    raise BadString("unknown-dtype", f"{quoted_text(value)} is not a dtype. {advice}", value, part, repair)

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 from tile_compiler.evaluate import taint as taints
 from tile_compiler.evaluate.context import KernelBuilder
 from tile_compiler.evaluate.data import TooLarge, buffers_in, leaves
-from tile_compiler.evaluate.repairs import fix_for, with_use
+from tile_compiler.evaluate.repairs import fix_for, traced, with_use
 from tile_compiler.evaluate.scopes import DeviceBlock, Frame, Function, Module
 from tile_compiler.evaluate.signals import Exhausted, NeedsValue, PythonError, Raised
 from tile_compiler.evaluate.signature import WrongCall
@@ -319,6 +319,7 @@ class Machine(ABC):
             return
         fix = fix or fix_for(mistake, self.frame.line, self.site, self.parts)
         found = Finding(mistake.rule, origin.span, mistake.message, related, fix, sampled, origin.calls)
+        found = traced(found, mistake, self.root.tree.body)
         if found.rule == "undefined-name":
             earlier = (other for other in self.notes.findings.values() if other.message == found.message)
             if first := next(earlier, None):

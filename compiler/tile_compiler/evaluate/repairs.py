@@ -2,14 +2,35 @@
 
 import ast
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
-from tile_compiler.findings import Edit, Finding, Fix, Mistake, Related
+from tile_compiler.findings import Edit, Finding, Fix, Mistake, Related, Repair
 from tile_compiler.source import Span
-from tile_compiler.syntax.tree import Statement
+from tile_compiler.syntax.tree import Statement, walk
 
 _LITERAL = re.compile(r"""True|False|-?\d+|"[^"]*"|'[^']*'""")
 _NAME = re.compile(r"(?!True$|False$|None$|T\.)[^\W\d].*")
+
+
+class BadString(Mistake):
+    """The string may have come a long way, from a default or a constant."""
+
+    def __init__(self, rule: str, message: str, value: str, part: object, repair: Repair | None) -> None:
+        super().__init__(rule, message, part=part, repair=repair)
+        self.value = value
+
+
+def traced(found: Finding, mistake: Mistake, module: Sequence[Statement]) -> Finding:
+    """Adds the place where a bad string is written, if the file has just one and it is not the finding's own."""
+    if not isinstance(mistake, BadString) or found.fix:
+        return found
+    literal = re.compile(rf"([\"']){re.escape(mistake.value)}\1")
+    places = [line.between(*match.span()) for line in walk(module) for match in literal.finditer(line.text)]
+    if len(places) != 1 or places[0] == found.span:
+        return found
+    # Other code may compare the string, so the fix is only offered.
+    fix = mistake.repair and Fix(mistake.repair.title, (Edit(places[0], mistake.repair.text),))
+    return found._replace(related=(*found.related, Related(places[0], "it is written here")), fix=fix)
 
 
 def fix_for(mistake: Mistake, line: Statement, call: ast.Call | None, parts: Mapping[object, Span]) -> Fix | None:

@@ -103,11 +103,15 @@ def _as_cell(m: Machine, scope: Scope, name: str, value: object, block: DeviceBl
     body = next((line.body for line in reversed(around) if reader in walk(line.body)), [])
     before = [line for line in body if line.line <= block.header.line]
     title = f"Make `{name}` a `{prefix}alloc_var`"
-    for line in reversed(before[:-1]):
+    # The function's own body is outside the launch, where nothing can be allocated.
+    outer = [line for each in around[1:] if reader in walk(each.body) for line in each.body] or body
+    for line in sorted((line for line in outer if before and line.line < before[-1].line), key=lambda line: -line.line):
         match line.nodes:
             case [ast.Assign(targets=[ast.Name(id=target)], value=initial)] if target == name:
                 return Fix(title, (Edit(line.span(initial), f"{allocation}, init={line.source(initial)})"),))
-    if not before or (name in block.known and any(name in line.words for line in before[:-1])):
+    # An earlier value, from whichever block, would be lost.
+    earlier = (line for line in walk(scope.owner.body) if before and line.line < before[-1].line)
+    if not before or (name in block.known and any(name in line.words for line in earlier)):
         return None
     holder = before[-1]
     return Fix(title, (Edit(holder.between(0, 0), f"{name} = {allocation})\n{holder.indent}"),))
