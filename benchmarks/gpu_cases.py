@@ -46,6 +46,7 @@ Results = dict[Buffer, Array]
 
 _STEP_SECONDS = {"our kernel": 12, "TileLang's kernel": 20, "the interpreter": 30}
 _OTHER_STEP_SECONDS = 90
+_REST_SECONDS = 0.25
 
 
 class Case(NamedTuple):
@@ -148,6 +149,12 @@ def _import_tilelang() -> None:
     exec(setup_code(), {})
 
 
+def _rested(time_it: Callable[[], list[float]]) -> float:
+    """Tensor-core work lowers the clock for a while afterwards, which would be charged to whoever is timed next."""
+    time.sleep(_REST_SECONDS)
+    return statistics.median(time_it())
+
+
 class _Worker:
     def __init__(self, parent: Parent, lock: str) -> None:
         self._parent = parent
@@ -240,7 +247,7 @@ class _Worker:
         if timed:
             work = tensor_operations(facts, rehearsal.arguments)
             with self._step("timing", fcntl.LOCK_EX):
-                times = [statistics.median(each) for _ in range(2) for each in (loaded.time(usage), bound.time())]
+                times = [_rested(side) for _ in range(2) for side in (lambda: loaded.time(usage), bound.time)]
             row.update(ours_ms=min(times[::2]), tilelang_ms=min(times[1::2]), operations=work and work[0])
 
     def serve(self, request: Message) -> None:

@@ -99,9 +99,9 @@ def test_register_hints_are_honoured(hint, counts):
     assert re.findall(r"setmaxnreg\S+ (\d+)", checked(facts_of(kernel, threads=256))[0]) == counts
 
 
-@pytest.mark.parametrize("arguments", [{"k": 32, "stages": 3, "threads": 256}, {"stages": 4, "threads": 128}])
-def test_a_shallow_pipeline_or_a_lone_warp_group_does_not_overlap(arguments):
-    text, _ = checked(product(**arguments))
+@pytest.mark.parametrize("arguments", [{"k": 32, "stages": 4}, {"stages": 2}, {"threads": 128, "n": 128, "k": 128}])
+def test_short_turns_few_stages_or_a_lone_warp_group_do_not_overlap(arguments):
+    text, _ = checked(product(**{"n": 256, "threads": 256, "stages": 3, **arguments}))
     assert "wgmma.wait_group.sync.aligned 1" not in text
 
 
@@ -143,21 +143,21 @@ def test_a_sparse_loop_inside_a_persistent_one():
     @tilelang.jit(out_idx=[-1])
     def sparse(masked):
         @T.prim_func
-        def kernel(A: T.Tensor((192, 160), "float16"), B: T.Tensor((160, 64), "float16"),
-                   keep: T.Tensor((3, 5), "int32"), C: T.Tensor((192, 64), "float32")):
+        def kernel(A: T.Tensor((384, 320), "float16"), B: T.Tensor((320, 256), "float16"),
+                   keep: T.Tensor((3, 5), "int32"), C: T.Tensor((384, 256), "float32")):
             with T.Kernel(1, threads=256):
-                a = T.alloc_shared((64, 32), "float16")
-                b = T.alloc_shared((32, 64), "float16")
-                c = T.alloc_fragment((64, 64), "float32")
+                a = T.alloc_shared((128, 64), "float16")
+                b = T.alloc_shared((64, 256), "float16")
+                c = T.alloc_fragment((128, 256), "float32")
                 for tile in T.serial(3):
                     T.clear(c)
                     steps = keep[tile, 0] * 5
-                    for step in T.Pipelined(steps, num_stages=7):
+                    for step in T.Pipelined(steps, num_stages=3):
                         if not masked or keep[tile, step] != 0:
-                            T.copy(A[tile * 64, step * 32], a)
-                            T.copy(B[step * 32, 0], b)
+                            T.copy(A[tile * 128, step * 64], a)
+                            T.copy(B[step * 64, 0], b)
                             T.gemm(a, b, c)
-                    T.copy(c, C[tile * 64, 0])
+                    T.copy(c, C[tile * 128, 0])
         return kernel
     """
     keep = np.array([[1, 0, 1, 1, 0], [0, 1, 1, 1, 1], [1, 1, 0, 1, 1]], np.int32)

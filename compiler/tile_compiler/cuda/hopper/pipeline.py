@@ -33,11 +33,8 @@ from tile_compiler.ops.barrier import Barrier
 from tile_compiler.ops.gemm import Gemm
 from tile_compiler.ops.mbarrier import InitBarriers, MBarrier
 
-_PRODUCT_BITS_PER_CYCLE = 2048 * 16
-"""A multiprocessor does 2,048 multiply-adds of 16-bit operands in a cycle."""
-_DRAIN_CYCLES = 200
-_FETCH_CYCLES = 1500
-"""From freeing a stage to its next tile's arrival. This and the drain are fitted to GEMMs on an H100."""
+_LONG_TURN_BITS = 128 * 256 * 64 * 16
+"""The multiply-adds of an iteration, times their operands' width, that keep the tensor cores busy for 1,024 cycles."""
 _CONSUMERS_BARRIER = 1
 """The barrier pass takes its numbers from the top, and a specialised launch names none of its own."""
 
@@ -129,14 +126,11 @@ class _Specialised:
         work = [step for step in self.steps if not (isinstance(step, Let) and step.value.pure)]
         if len(work) > 1 or self.pipeline.condition is not TRUE or not isinstance(work[0], _Products):
             return None
-        # A lone warp group would gain up to 1.4x over TileLang's code, and timings would favour the wrong tile.
-        if lowering.launch.threads[0].lo <= WARP_GROUP_THREADS:
-            return None
-        # A stage is then freed only once the next has arrived, so the others must cover a whole fetch.
+        # A stage is then freed only once the next has arrived, and it takes two long turns to cover a fetch.
+        # Short turns or a lone warp group would also gain up to 1.4x over TileLang, and favour the wrong tile.
         gemms = (gemm for gemm in work[0].gemms if isinstance(gemm, Gemm))
-        bits = sum(gemm.m * gemm.n * gemm.k * gemm.a.buffer.dtype.bits for gemm in gemms)
-        turn_cycles = bits // _PRODUCT_BITS_PER_CYCLE + _DRAIN_CYCLES
-        return work[0] if (self.loop.stages - 1) * turn_cycles >= _FETCH_CYCLES else None
+        long = sum(gemm.m * gemm.n * gemm.k * gemm.a.buffer.dtype.bits for gemm in gemms) >= _LONG_TURN_BITS
+        return work[0] if long and self.loop.stages > 2 and lowering.launch.threads[0].lo > WARP_GROUP_THREADS else None
 
     def consumer_loop(self, lowering: Lowering) -> Block:
         loop, origin, pipeline = self.loop, self.loop.origin, self.pipeline

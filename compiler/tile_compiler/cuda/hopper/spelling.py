@@ -60,7 +60,7 @@ __device__ void {action}(void* barrier{parameter}) {{
 def _mbarrier(stmt: MBarrier, printer: Printer) -> str:
     if stmt.block is not None or stmt.action not in _SIGNALS:
         raise Refusal(f"`{stmt.name}`{' on another block' * (stmt.block is not None)} is not supported")
-    return _signal(printer, stmt.action, stmt.barrier, stmt.value and printer.text(stmt.value))
+    return _signal(printer, stmt.action, stmt.barrier, None if stmt.value is None else printer.text(stmt.value))
 
 
 @spell.register
