@@ -235,7 +235,11 @@ class _Worker:
             row["steady"] = {"ours": steady(ours, run_ours), "TileLang": steady(theirs, run_theirs)}
             with self._step("the interpreter"):
                 doubt = not case.exact and doubt_about(facts, rehearsal, [each for each in found if each.failed])
-            if doubt:
+                # Where the sample alone already differs, that is the fairer measure of the kernel's sensitivity.
+                doubt = doubt or (not case.exact and interpreted.detail.partition(". But ")[2])
+            if row["steady"] == {"ours": False, "TileLang": True}:
+                row["status"] = "DIFFERENT"
+            elif doubt:
                 row["detail"] += f". But {doubt}"
             elif interpreted.status == "failed" or not row["steady"]["ours"]:
                 row["status"] = "DIFFERENT"

@@ -108,6 +108,16 @@ def test_a_difference_that_a_rounding_would_explain_is_neither_passed_nor_failed
     assert check.status == "not checked" and "differ" in check.detail and "one bit" in check.detail
 
 
+def test_a_few_values_far_off_are_not_put_down_to_rounding(scale, monkeypatch):
+    scale.write_text(scale.read_text().replace("x[bx * 8 + i, j] * factor", "T.sin(x[bx * 8 + i, j] * 1e6)"))
+
+    def off(x, y):
+        y[:] = np.sin(x * np.float32(1e6))
+        y[-1] += 100
+
+    assert run(scale, monkeypatch, off).checks[0].status == "failed"
+
+
 def test_an_illegal_address_is_explained(scale, monkeypatch):
     with pytest.raises(DeviceError, match="illegal address"):
         run(scale, monkeypatch, lambda *_: driver.CUresult.CUDA_ERROR_ILLEGAL_ADDRESS)

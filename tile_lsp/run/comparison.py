@@ -26,6 +26,9 @@ _NARROW_TOLERANCE = 2e-2
 _NARROW_SUM_FACTOR = 4
 _FLIPS_PER_VALUE = 1e-3
 """Integers made from floats, such as ranks and quantised values, may be tipped over by a rounding."""
+_NEAR_MISSES_PER_VALUE = 1e-4
+_NEAR_MISS = 4
+"""Among millions of values, a few roundings add up to this many times the tolerance."""
 _CHUNK = 1 << 18
 
 
@@ -110,23 +113,30 @@ def compare(
             sizes = sizes[(sizes > 0) & (sizes < min(1e30, float(limits.max)))]  # not padding, nor a sentinel
             relative = tolerance + float(limits.eps)
             absolute = float(limits.smallest_subnormal) + (tolerance * np.sqrt(np.mean(sizes**2)) if sizes.size else 0)
-        finite = wrong = 0
+        finite = wrong = near = 0
         worst, example, worst_wrong = 0.0, "", -1.0
         for first in range(0, expected.size, _CHUNK):
             a, b = got[first : first + _CHUNK], expected[first : first + _CHUNK]
             x, y = a.astype(real), b.astype(real)
             error = np.abs(x - y)
             known = np.isfinite(error)
-            close = (known & (error <= absolute + relative * np.abs(y))) | (np.isnan(x) & np.isnan(y))
+            bound = absolute + relative * np.abs(y)
+            close = (known & (error <= bound)) | (np.isnan(x) & np.isnan(y))
             bad = np.flatnonzero(~close & (x != y) if tensor.dtype.is_float else a != b)
             finite += int(np.count_nonzero(y < np.inf))  # kernels store minus infinity on purpose
             wrong += bad.size
+            near += int(np.count_nonzero(known[bad] & (error[bad] <= _NEAR_MISS * bound[bad])))
             worst = max(worst, float(error.max(initial=0, where=known)))
             if bad.size and (size := (errors := np.nan_to_num(error[bad], nan=np.inf)).max()) > worst_wrong:
                 at, worst_wrong = int(bad[errors.argmax()]), size
                 offset = first + at if offsets is None else int(offsets[first + at])
                 example = f"`{_position(tensor, offset, scalars)}` is {x[at]:.7g} instead of {y[at]:.7g}"
-    allowed = int(expected.size * _FLIPS_PER_VALUE) if tolerance and not tensor.dtype.is_float else 0
+    allowed = (
+        min(near, int(expected.size * _NEAR_MISSES_PER_VALUE))
+        if tensor.dtype.is_float
+        else int(expected.size * _FLIPS_PER_VALUE)
+    )
+    allowed = allowed if tolerance else 0
     return Difference(tensor, expected.size, finite, wrong, allowed, worst, example)
 
 
@@ -145,7 +155,7 @@ def verdict(against: str, differences: Sequence[Difference], tolerance: float, s
         f", relative tolerance {tolerance:g}" if tolerance else ""
     )
     if flips := sum(difference.wrong for difference in differences):
-        detail += f"; {flips} integers differ, few enough to be ties or roundings"
+        detail += f"; {flips} lie outside it, few enough to be ties or roundings"
     if others := compared - sum(difference.finite for difference in differences):
         detail += f"; {others:,} are NaN or infinite on both sides"
     return Check(against, "passed", detail + extent, worst)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 import numpy as np
 
 from tile_compiler.interpreter.numbers import Array
-from tile_compiler.interpreter.tensors import Arguments, to_array
+from tile_compiler.interpreter.tensors import Arguments, to_array, usage_of
 from tile_compiler.ir.arith import walk
 from tile_compiler.ir.buffers import Buffer
 from tile_compiler.ir.expr import Call
@@ -16,6 +16,7 @@ from tile_lsp.run.index_tensors import scatters_of
 
 _NUDGED_EVERY = 7
 _EXPLAINED_SHARE = 0.25
+_EXPLAINED_SIZE = 0.1
 
 
 def open_order(kernel: Kernel, arguments: Arguments, made_up: Collection[Buffer], differing: Buffer) -> str | None:
@@ -26,10 +27,12 @@ def open_order(kernel: Kernel, arguments: Arguments, made_up: Collection[Buffer]
                 return (
                     f"the result depends on the order in which threads reach the atomic at line {stmt.origin.span.line}"
                 )
-    for indices in scatters_of(kernel, arguments.scalars).get(differing, ()):
+    scatters = scatters_of(kernel, arguments.scalars)
+    # What blocks overwrite, other blocks may go on to read.
+    for tensor, indices in ((t, i) for t in (differing, *usage_of(kernel).loaded) for i in scatters.get(t, ())):
         if indices in made_up and _repeats(indices, arguments):
             return (
-                f"`{indices.name}` says where `{differing.name}` is stored, and its made-up values repeat, "
+                f"`{indices.name}` says where `{tensor.name}` is stored, and its made-up values repeat, "
                 "so blocks may overwrite each other; give real ones with `--inputs`"
             )
     return None
@@ -48,8 +51,12 @@ def _nudged(tensor: Buffer, data: Array) -> Array:
     return nudged
 
 
-def _share(difference: Difference) -> float:
-    return difference.wrong / max(1, difference.compared)
+def _explains(own: Difference | None, seen: Difference) -> bool:
+    """Both by how many values it moves, and by how far."""
+    if own is None:
+        return False
+    often = own.wrong * seen.compared >= _EXPLAINED_SHARE * seen.wrong * own.compared
+    return own.wrong > 0 and often and own.worst_error >= _EXPLAINED_SIZE * seen.worst_error
 
 
 def ill_conditioned(
@@ -57,7 +64,7 @@ def ill_conditioned(
 ) -> str | None:
     """If the interpreter disagrees with itself about as much, once some inputs change in their last bit."""
     own = again(arguments._replace(tensors={t: _nudged(t, data) for t, data in arguments.tensors.items()}))
-    if all(each.tensor in own and _share(own[each.tensor]) >= _EXPLAINED_SHARE * _share(each) for each in failed):
+    if all(_explains(own.get(each.tensor), each) for each in failed):
         return (
             f"on these inputs, a rounding of one bit changes `{failed[0].tensor.name}` beyond the tolerance; "
             "give realistic ones with `--inputs`"
