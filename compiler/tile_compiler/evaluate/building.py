@@ -7,6 +7,7 @@ from tile_compiler.evaluate import taint as taints
 from tile_compiler.evaluate.calls import enter
 from tile_compiler.evaluate.data import source_text
 from tile_compiler.evaluate.host.torch import Tensor
+from tile_compiler.evaluate.jit_checks import unreturned, wrong_keywords
 from tile_compiler.evaluate.kernels import Given, PrimFunc, Settings
 from tile_compiler.evaluate.machine import Building, Machine, Notes
 from tile_compiler.evaluate.operators import NO_POWER, binary
@@ -21,8 +22,9 @@ from tile_compiler.ir.buffers import Buffer
 from tile_compiler.ir.dtypes import HANDLE
 from tile_compiler.ir.expr import Var
 from tile_compiler.ir.kernel import Kernel
-from tile_compiler.ir.statements import Block, Let
+from tile_compiler.ir.statements import Block, Launch, Let
 from tile_compiler.ir.traverse import map_blocks, statements
+from tile_compiler.releases import LATEST
 from tile_compiler.source import Origin
 from tile_compiler.syntax.tree import walk
 from tile_compiler.targets import Target
@@ -47,7 +49,12 @@ def build(m: Machine, run: Run, prim: PrimFunc) -> Kernel:
         m.notes.findings[found.rule, found.span] = found._replace(message=_PREMATURE, fix=None)
     configs = _pass_configs(settings, prim.configured or bool(invocation and line in invocation.settings))
     building.pass_configs |= configs
-    _evaluate(m, prim, building)
+    result = _evaluate(m, prim, building)
+    if target.family == "cuda" and m.options.oldest_release == LATEST:
+        launches = any(isinstance(stmt, Launch) for stmt in building.blocks[0])
+        refused = [*wrong_keywords(settings, line, prim.eager is not None and launches)]
+        refused += () if m.notes.obstacle else unreturned(building.outputs, result, line)
+        m.notes.findings |= {(found.rule, found.span): found for found in refused}
 
     params = [*building.params, *building.outputs]
     outputs = building.outputs or _declared_outputs(m, prim, params, settings.get("out_idx"))
@@ -94,7 +101,7 @@ def target_of(m: Machine, run: Run, settings: Settings) -> tuple[Target, bool]:
     return m.target, m.target.family == "ascend-a2" and platform is not None and platform.value in ("A2", "A3")
 
 
-def _evaluate(m: Machine, prim: PrimFunc, building: Building) -> None:
+def _evaluate(m: Machine, prim: PrimFunc, building: Building) -> object:
     function, resume = prim.function, m.suspend()
     m.building, m.frame = building, Frame(function.scope, function.line)
     m.frame.assumed = prim.assumed
@@ -123,7 +130,7 @@ def _evaluate(m: Machine, prim: PrimFunc, building: Building) -> None:
                 building.params.append(value)
             arguments[name] = Given(value, m.taint)
         m.begin(function.line, None)
-        enter(m, function, arguments)
+        return enter(m, function, arguments)
     finally:
         m.building = None
         resume()

@@ -4,6 +4,7 @@ import ast
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from tile_compiler.evaluate import habits
 from tile_compiler.evaluate import taint as taints
 from tile_compiler.evaluate.assignment import assign
 from tile_compiler.evaluate.classes import Instance
@@ -196,6 +197,7 @@ def execute_for(m: Machine, line: Statement) -> Signal:
     try:
         subject = _iterable(m, node.iter)
         if isinstance(subject, Loop) and m.building:
+            habits.check_in_macro(m, "open a device loop")
             return device_construct(m, subject, node.target, lambda: m.execute_body(line))
         rounds = subject if isinstance(subject, Unknown | range) else items(m, subject)
     except FAILURES as error:

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from tile_compiler.evaluate.data import describe
 from tile_compiler.evaluate.machine import Machine
 from tile_compiler.evaluate.values import Native
-from tile_compiler.findings import Mistake
+from tile_compiler.findings import Edit, Fix, Mistake, Related
 from tile_compiler.ir.buffers import Buffer, Region, Scope
 from tile_compiler.ir.expr import Const, Expr
 from tile_compiler.ir.printer import show
@@ -47,6 +47,22 @@ def check_store(m: Machine, buffer: Buffer, key: object, value: object) -> None:
         message = f"`=` stores one element of `{buffer.name}`, not a tile. Use {advice}."
         raise Mistake("bad-argument", message, part="target", any_size=True)
     check_called(m, value)
+    check_in_macro(m, f"store into `{buffer.name}`")
+
+
+def check_in_macro(m: Machine, action: str) -> None:
+    """Reported once for a function, which is then read as the macro that it should be."""
+    function = m.frame.scope.owner
+    if m.frame.device or not function or not applies(m) or ("not a macro", function) in m.kernel.notes:
+        return
+    if function.whole_span.line < function.line:
+        return  # A decorator that we cannot see into may make it one.
+    m.kernel.notes["not a macro", function] = True
+    message = f"`{function.name}` is plain Python, which cannot {action}. Decorate it with `T.macro`."
+    prefix, start = m.dialect_prefix(), function.between(0, 0)
+    fix = Fix("Make it a macro", (Edit(start, f"@{prefix}macro\n{function.indent}"),)) if prefix else None
+    related = (Related(function.name_span, "it is defined here"),)
+    m.report(Mistake("runtime-value-in-python", message, any_size=True), related, fix)
 
 
 def check_called(m: Machine, value: object) -> None:

@@ -15,6 +15,7 @@ from tile_compiler.source import Span
 from tile_compiler.syntax.tree import Statement
 
 _SETTINGS = ("out_idx", "target", "pass_configs", "platform")
+JIT_KEYWORDS = (*_SETTINGS, "func", "target_host", "execution_backend", "verbose", "debug_root_path", "compile_flags")
 _POSITIONAL = {"compile": ("out_idx", "execution_backend", "target"), "lower": ("target",)}
 _RESULT = Unknown("a kernel's result is not followed")
 
@@ -26,7 +27,7 @@ class Given(NamedTuple):
 
 
 Settings = Mapping[str, Given]
-"""The keywords of `jit` or `compile` that change what a kernel means."""
+"""The keywords of `jit` or `compile` that change what a kernel means, and those that `jit` does not have."""
 
 
 class Invocation:
@@ -169,9 +170,10 @@ def note_tuner(m: Machine, site: ast.Call, values: Sequence[object]) -> None:
                 m.wrappers[factory.line] = Jit.with_unknown_settings(factory, tuner)
 
 
-def _settings(m: Machine, keywords: Mapping[str, object], taints: Mapping[str, Taint]) -> Settings:
+def _settings(m: Machine, keywords: Mapping[str, object], taints: Mapping[str, Taint], of_jit: bool) -> Settings:
     spans = {given.arg: m.frame.line.span(given.value) for given in (m.site.keywords if m.site else ())}
     wanted = [name for name in _SETTINGS if keywords.get(name) is not None]
+    wanted += [name for name in keywords if of_jit and name not in JIT_KEYWORDS]
     return {name: Given(keywords[name], taints.get(name, m.taint), spans.get(name)) for name in wanted}
 
 
@@ -187,7 +189,7 @@ def call_marker(
         m.wrappers[subject.line] = kernel = PrimFunc(m, subject)
         return kernel
     named = dict(zip(_POSITIONAL.get(marker.kind, ()), args[1:], strict=False)) | dict(keywords)
-    settings = _settings(m, named, taints)
+    settings = _settings(m, named, taints, marker.kind == "jit")
     if marker.kind == "jit":
         return _JitWith(settings) if subject is None else _jit(m, subject, settings)
     if isinstance(subject, PrimFunc):

@@ -76,6 +76,10 @@ def out_of_scope(m: Machine, scope: Scope, name: str) -> Unknown:
     scope.set(name, failed)
     if m.frame.lost:
         return failed
+    # A statement that is indented too little misses all that its block made.
+    made_there = isinstance(value, Buffer | Region) or bound == block.header
+    if made_there and m.building and m.kernel.notes.setdefault(("left", block.header), name) != name:
+        return failed
     place = f"the run-time {'branch' if block.branch else 'block'} on line {block.header.line}"
     if isinstance(value, Buffer | Region):
         message = f"`{name}` was made inside {place}, and ends with it. Allocate it before that line."
