@@ -19,7 +19,7 @@ from benchmarks.lsp_client import Client
 
 EDITS = 5
 PAUSE_SECONDS = 0.17
-"""Between edits, as in typing. The server has begun its complete check by then, and has to drop it."""
+"""Between edits, as in typing."""
 
 
 class Result(NamedTuple):

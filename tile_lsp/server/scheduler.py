@@ -19,8 +19,8 @@ from tile_lsp.workspace.files import may_hold_kernels
 T = TypeVar("T")
 
 POLL_SECONDS = 1.0
-PAUSE_SECONDS = 0.15
-"""The lull in typing after which a quick pass is followed by a complete check."""
+PAUSE_SECONDS = 0.3
+"""The lull after which a quick pass is followed by a complete check. It is longer than the gap between keys."""
 
 
 class Listener(Protocol):
