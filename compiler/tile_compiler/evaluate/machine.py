@@ -171,6 +171,7 @@ class Machine(ABC):
     def begin(self, line: Statement, node: ast.stmt | ast.arg | None) -> None:
         self.frame.line, self.frame.node = line, node
         self.taint, self._origin, self.parts, self.site = CLEAN, None, {}, None
+        self.options.checkpoint()
         self.spend(1)
 
     def suspend(self) -> Callable[[], None]:
