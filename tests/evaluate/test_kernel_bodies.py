@@ -136,10 +136,12 @@ def test_a_misspelt_keyword_is_renamed():
     assert (edit.text, edit.span.end_column - edit.span.column) == ("coalesced_width", len("coalesce_width"))
 
 
-@pytest.mark.parametrize(("written", "fixed"), [("'fp16'", True), ("kind", False)])
-def test_a_fix_does_not_put_a_literal_in_place_of_a_name(written, fixed):
+@pytest.mark.parametrize("written", ["'fp16'", "kind"])
+def test_a_fix_does_not_put_a_literal_in_place_of_a_name(written):
     (found,) = assert_marks(kernel(f"y[t] = T.cast(1, {written})  # expect: unknown-dtype", "kind = 'fp16'"))
-    assert bool(found.fix) == fixed
+    (edit,) = found.fix.edits
+    assert edit.span.end_column - edit.span.column == len("'fp16'")
+    assert (edit.span == found.span) == (written != "kind")
 
 
 def test_a_plain_helper_cannot_branch_on_a_device_value():

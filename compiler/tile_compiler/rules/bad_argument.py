@@ -3,6 +3,7 @@
 This covers a missing or surplus argument, a keyword that the function does not have in your TileLang release, a
 value of the wrong kind, and a string that is not among the choices. It also covers a buffer in the wrong memory: an
 accumulator that is not a fragment, or an asynchronous copy that does not go from global to shared memory.
+Assigning to `tile[:]` counts too, as does an eager kernel that has `out_idx` or does not return a `T.empty` tensor.
 
 Bad:
 

@@ -4,6 +4,7 @@ Tensor cores multiply operands of one dtype, and accumulate bfloat16 only in flo
 operations need integers, and `T.reinterpret` needs equal widths. Most mathematical functions need floats, and the
 condition of `T.if_then_else` a bool. On CUDA, `T.copy` and stores convert freely, but TMA and asynchronous copies do
 not. A constant must fit the dtype that it is converted to: `-1e9` does not fit float16, nor `-1` uint32.
+Python's operators take single values, not whole tiles, and `and`, `or` and `not` take conditions, not numbers.
 
 Bad:
 
