@@ -13,6 +13,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -55,6 +56,9 @@ _TILES = (
     (128, 256, 32, 4, 256),
     (128, 256, 64, 4, 256),
 )
+
+_STARTING = threading.Semaphore(2)
+"""Processes that create a CUDA context at the same moment wait for each other, so the starts are staggered."""
 
 _FIRST_RESULT = """
 import json, sys, time
@@ -119,7 +123,9 @@ def _tilelang_latency(case: Case) -> Message:
 
 def _latency(case: Case) -> Message:
     try:
-        return {"name": case.name, **_our_latency(case), **_tilelang_latency(case)}
+        with _STARTING:
+            ours = _our_latency(case)
+        return {"name": case.name, **ours, **_tilelang_latency(case)}
     except Exception as error:
         return {"name": case.name, "detail": str(error)}
 
@@ -150,7 +156,7 @@ def _summarise(rows: list[Message]) -> Iterator[str]:
         yield f"ladder: {geometric_mean(ratios):.2f}x TileLang's speed over {len(ratios)}, lowest {min(ratios):.2f}x"
     if tiles := [row for row in timed if row["part"] == "gemm"]:
         ours, best = min(tiles, key=lambda row: row["ours_ms"]), min(row["tilelang_ms"] for row in tiles)
-        yield f"gemm: we time {ours['name']} fastest; under TileLang it takes {ours['tilelang_ms'] / best:.3f}x the best"
+        yield f"gemm: we time {ours['name']} fastest; in TileLang it takes {ours['tilelang_ms'] / best:.3f}x the best"
     if both := [row for row in rows if "tilelang_cold" in row and row["checked"]]:
         for state in ("cold", "warm"):
             ratios = [row[f"tilelang_{state}"] / row[f"ours_{state}"] for row in both]

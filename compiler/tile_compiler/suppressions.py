@@ -15,7 +15,7 @@ _EVERY_RULE = "*"
 
 
 def _named_rules(comment: str) -> list[str]:
-    names = []
+    names: list[str] = []
     for directive in _DIRECTIVE.finditer(comment):
         names += [_EVERY_RULE] if directive[1] is None else directive[1].replace(",", " ").split()
     return names

@@ -68,7 +68,8 @@ def merge(function: KernelFunction, findings: Sequence[Sequence[Finding]], autot
             seen[found.rule, found.span].setdefault(number, found)
 
     sweeps = _sweeps(specialisations)
-    merged, failing = [], {}
+    merged = []
+    failing: dict[int, Finding] = {}
     for where in seen.values():
         certain = {}
         for number, found in where.items():

@@ -133,6 +133,12 @@ def test_tiles_from_cp_async_are_fenced_before_wgmma():
     assert loop.index("fence.proxy.async") < loop.index("__syncthreads") < loop.index("wgmma.fence")
 
 
+def test_a_stage_read_by_ldmatrix_is_fenced_before_it_is_freed():
+    text, _ = checked(product(a_in_registers=True))
+    loop = text[text.rindex("tile::ldmatrix") :]
+    assert loop.index("fence.proxy.async") < loop.index("tile::mbarrier_arrive(")
+
+
 def test_attention():
     text, notes = checked(facts_of((ROOT / "examples/attention.py").read_text(), heads=1, length=200))
     assert "with A from registers" in notes and "tma_load_3d" in text

@@ -50,7 +50,7 @@ class _Job(NamedTuple):
     diff: bool
     unsafe: bool
 
-    def __call__(self, file: tuple[str, FileText]) -> Outcome:
+    def run(self, file: tuple[str, FileText]) -> Outcome:
         path, source = file
         try:
             outcome, text = self.check(path, source)
@@ -105,7 +105,7 @@ def _check_files(job: _Job, paths: Sequence[str]) -> list[Outcome]:
         return Outcome(file[0], failures=(f"{file[0]}: the process that was checking this file died.",))
 
     pending.sort(key=lambda file: -len(file[1].text))  # No long file should be left for the end.
-    outcomes += with_progress(run_all(job, pending, died), len(pending))
+    outcomes += with_progress(run_all(job.run, pending, died), len(pending))
     return sorted(outcomes, key=lambda outcome: outcome.path)
 
 

@@ -9,7 +9,7 @@ from tile_compiler.evaluate.data import describe, first_unknown, number, spread,
 from tile_compiler.evaluate.machine import Machine
 from tile_compiler.evaluate.operators import attempt, device_value, host_number
 from tile_compiler.evaluate.signals import PythonError
-from tile_compiler.evaluate.values import Loop, NativeObject, Unknown
+from tile_compiler.evaluate.values import LANES, Loop, NativeObject, Unknown
 from tile_compiler.findings import Mistake, Refusal
 from tile_compiler.ir.buffers import Buffer, Region
 from tile_compiler.ir.buffers import Scope as Memory
@@ -98,7 +98,7 @@ def _of_buffer(m: Machine, buffer: Buffer, key: Any) -> Load | Region | Unknown:
             start, extent = _position(buffer, given), index(1)
         elif unknown := first_unknown((given.start, given.stop, given.step)):
             return spread(unknown, buffer, keys)
-        elif given.step is not None:
+        elif given.step is not None and given.step is not LANES:
             message = f"A slice of `{buffer.name}` cannot have a step. Use a loop that computes each index."
             if m.target.family != "ascend-a2":
                 raise Mistake("bad-argument", message, part=buffer)
@@ -111,7 +111,11 @@ def _of_buffer(m: Machine, buffer: Buffer, key: Any) -> Load | Region | Unknown:
         # TileLang counts an index from the end only if it is provably negative.
         starts.append(start + size if start.hi < 0 else start)
         extents.append(extent)
-    return Region(buffer, tuple(starts), tuple(extents)) if sliced else Load(buffer, tuple(starts))
+    if not sliced:
+        return Load(buffer, tuple(starts))
+    region = Region(buffer, tuple(starts), tuple(extents))
+    vector = device_value(region) if type(keys[-1]) is slice and keys[-1].step is LANES else None
+    return vector if isinstance(vector, Load) else region
 
 
 def _wrong_rank(buffer: Buffer, keys: Sequence[object]) -> Mistake:

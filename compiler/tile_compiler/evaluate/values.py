@@ -240,3 +240,7 @@ class Library(Protocol):
 
     def device_range(self, context: Context, bounds: Sequence[object]) -> Loop:
         """`range(*bounds)` as the subject of a `for` in a kernel. A bound may be `Unknown`."""
+
+
+LANES = object()
+"""As the step of a slice, it marks a `T.Ramp`: the subscript gives a vector, which has arithmetic, not a region."""

@@ -1,6 +1,7 @@
-"""Shows plain stores to `wgmma` and TMA, which reach shared memory by another path.
+"""Orders plain accesses with `wgmma` and TMA, which reach shared memory by another path.
 
-Each thread that stored must pass a proxy fence before the barrier after which those units may use the bytes.
+Each thread that stored must pass a proxy fence before the barrier after which those units may use the bytes. So must
+one that loaded bytes which TMA will overwrite: its arrival on an mbarrier does not wait for an `ldmatrix` in flight.
 """
 
 from dataclasses import replace
@@ -27,23 +28,24 @@ def add_proxy_fences(body: Block, fetched: set[Buffer]) -> Block:
     }
     if not by_units:
         return body
-    stores = {
+    refilled = fetched | {s.tile.buffer.storage for s in everything if isinstance(s, TensorCopy) and s.barrier}
+    plain = {
         stmt
         for stmt in everything
-        if not isinstance(stmt, TensorCopy)
-        if any(access.mode != "read" and access.region.buffer.storage in by_units for access in stmt.accesses())
+        if not isinstance(stmt, Wgmma | TensorCopy)
+        if any(a.region.buffer.storage in (refilled if a.mode == "read" else by_units) for a in stmt.accesses())
     }
-    if any(isinstance(stmt, AsyncCopy) for stmt in stores):  # Its bytes land as late as the wait.
-        stores.update(stmt for stmt in everything if isinstance(stmt, WaitGroup) and stmt.unit == "cp_async")
-        stores -= {stmt for stmt in stores if isinstance(stmt, AsyncCopy)}
+    if any(isinstance(stmt, AsyncCopy) for stmt in plain):  # Its bytes land as late as the wait.
+        plain.update(stmt for stmt in everything if isinstance(stmt, WaitGroup) and stmt.unit == "cp_async")
+        plain -= {stmt for stmt in plain if isinstance(stmt, AsyncCopy)}
     # A thread cannot fence a copy that it does not wait for, so those who wait for its arrival do.
     signalled = any(isinstance(stmt, MBarrier) and stmt.action == "cp_async_barrier_noinc" for stmt in everything)
-    return _Fencer(stores, signalled).block(body, False)[0] if stores or signalled else body
+    return _Fencer(plain, signalled).block(body, False)[0] if plain or signalled else body
 
 
 class _Fencer:
-    def __init__(self, stores: set[Stmt], after_waits: bool) -> None:
-        self.stores = stores
+    def __init__(self, plain: set[Stmt], after_waits: bool) -> None:
+        self.plain = plain
         self.after_waits = after_waits
 
     def block(self, block: Block, unfenced: bool) -> tuple[Block, bool]:
@@ -55,7 +57,7 @@ class _Fencer:
                 unfenced = False
             elif isinstance(stmt, Fence) and stmt.kind == "proxy":
                 unfenced = False
-            unfenced = unfenced or stmt in self.stores
+            unfenced = unfenced or stmt in self.plain
             stmt, unfenced = self._inside(stmt, unfenced)
             code.append(stmt)
             if waits and self.after_waits:

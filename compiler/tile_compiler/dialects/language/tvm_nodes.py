@@ -10,7 +10,7 @@ from tile_compiler.dialects.definition import Definition, Function, Table, metho
 from tile_compiler.dialects.language.arithmetic import operator, reinterpreted
 from tile_compiler.dialects.language.tensors import declare
 from tile_compiler.evaluate.context import Context
-from tile_compiler.evaluate.values import NativeModule, Unknown
+from tile_compiler.evaluate.values import LANES, NativeModule, Unknown
 from tile_compiler.findings import Mistake, Refusal
 from tile_compiler.ir import expr
 from tile_compiler.ir.arith import all_of, any_of, binary, literal, negate, substitute
@@ -145,7 +145,7 @@ def Ramp(base: Size, stride: Size, lanes: int) -> object:
     # The evaluator reads a slice in a subscript as just such a vector, but for one thing: TileLang counts
     # each lane of a vector from the end if it turns out negative.
     if constant(stride) == 1 and not (base.pure and INT32.limits[0] < base.lo < 0 <= base.hi):
-        return slice(base, base + _lanes(lanes))
+        return slice(base, base + _lanes(lanes), LANES)
     return vector_of([base + stride * lane for lane in range(_lanes(lanes))])
 
 

@@ -1,7 +1,7 @@
 """`T.Parallel` loops that tilelang-ascend turns into transfers."""
 
 from tile_compiler.ir.buffers import Region, Scope
-from tile_compiler.ir.expr import ONE, Cast, Load
+from tile_compiler.ir.expr import ONE, Cast, Expr, Load
 from tile_compiler.ir.statements import Block, Let, Parallel, Stmt, Store
 from tile_compiler.ir.traverse import map_blocks
 from tile_compiler.ops.ascend.hardware import BLOCK, PATHS
@@ -10,7 +10,8 @@ from tile_compiler.ops.copy import Copy
 
 def swept(loop: Parallel, element: Load) -> Region | None:
     """The slice that the element runs through, if each variable moves one axis by one, in the loop's order."""
-    starts, extents = list(element.indices), [ONE] * len(element.indices)
+    starts = list(element.indices)
+    extents: list[Expr] = [ONE] * len(starts)
     previous = -1
     for var, extent in zip(loop.vars, loop.extents, strict=True):
         axes = [axis for axis, start in enumerate(starts) if var in start.vars]
