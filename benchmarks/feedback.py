@@ -6,7 +6,6 @@ It prints a table of kernels and one of results, and fails if a result misses it
 """
 
 import argparse
-import os
 import statistics
 import subprocess
 import sys
@@ -28,12 +27,15 @@ from tile_lsp.upstream.client import Upstream
 FOUNDING = ("elementwise", "rms_norm", "softmax", "gemm", "splitk", "attn_fwd")
 DRAWN_KERNELS = 20
 ASCEND_KERNELS = 8
+_IMPORT_EVERY = 5
+"""A shared machine's speed drifts, so the import is timed again after this many kernels."""
 PARTS = ("ladder", "drawn", "ascend", "scaling")
 
 
 class Timed(NamedTuple):
     subject: Subject
     tilelang: float
+    importing: float
     edit: float
     cold: float
 
@@ -42,8 +44,7 @@ def import_seconds(cpu: bool) -> float:
     """Of TileLang in a new process, without the time that the process takes to start and end."""
     clock = "time.process_time()" if cpu else "time.perf_counter()"
     script = f"import time; start = {clock}; import tilelang; print({clock} - start)"
-    runs = (subprocess.run([sys.executable, "-c", script], capture_output=True, check=True) for _ in range(2))
-    return min(float(run.stdout.split()[-1]) for run in runs)
+    return float(subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout.split()[-1])
 
 
 def source_to_cuda_seconds(subject: Subject) -> float:
@@ -59,10 +60,10 @@ def source_to_cuda_seconds(subject: Subject) -> float:
     return min(map(once, (1, 2)))
 
 
-def time_each(
-    tilelang: Upstream, client: Client, subjects: Iterable[Subject], importing: float, cpu: bool
-) -> Iterator[Timed]:
-    for subject in subjects:
+def time_each(tilelang: Upstream, client: Client, subjects: Iterable[Subject], cpu: bool) -> Iterator[Timed]:
+    for number, subject in enumerate(subjects):
+        if number % _IMPORT_EVERY == 0:
+            importing = import_seconds(cpu)
         theirs = tilelang_seconds(tilelang, subject)
         if theirs is None:
             print(f"| {subject.name} | failed with the arguments that we found |", flush=True)
@@ -70,17 +71,17 @@ def time_each(
         edit, cold = edit_seconds(client, subject, cpu), cold_seconds(subject.path, cpu)
         cells = f"{theirs * 1e3:.0f} | {edit * 1e3:.0f} | {theirs / edit:.1f}x"
         print(f"| {subject.name} | {cells} | {cold * 1e3:.0f} | {(importing + theirs) / cold:.1f}x |", flush=True)
-        yield Timed(subject, theirs, edit, cold)
+        yield Timed(subject, theirs, importing, edit, cold)
 
 
-def results_of(group: str, timed: list[Timed], importing: float) -> Iterator[Result]:
+def results_of(group: str, timed: list[Timed]) -> Iterator[Result]:
     mean, name = statistics.geometric_mean, f"{len(timed)} {group} kernels"
     edits = [each.tilelang / each.edit for each in timed]
     ours, theirs = mean(each.edit for each in timed), mean(each.tilelang for each in timed)
     yield Result(f"Edit to diagnostics and hover, {name}", mean(edits), ours, theirs, least=10)
     worst = min(timed, key=lambda each: each.tilelang / each.edit)
     yield Result(f"The same, the worst of them ({worst.subject.name})", min(edits), worst.edit, worst.tilelang, least=3)
-    ours, theirs = mean(each.cold for each in timed), mean(importing + each.tilelang for each in timed)
+    ours, theirs = mean(each.cold for each in timed), mean(each.importing + each.tilelang for each in timed)
     yield Result(f"Cold check, {name}", theirs / ours, ours, theirs, least=8)
     if group == "ladder":
         founding = [each for each in timed if each.subject.name in FOUNDING]
@@ -95,14 +96,10 @@ def beside_tilelang(parts: list[str], cpu: bool) -> Iterator[Result]:
         "drawn": ("drawn", drawn(), DRAWN_KERNELS),
         "ascend": ("Ascend 950", drawn_for_ascend(), ASCEND_KERNELS),
     }
-    importing = import_seconds(cpu)
-    print(f"Importing TileLang takes {importing:.2f} s; {os.cpu_count()} cores.\n")
     print("| Kernel | TileLang, ms | Edit to hover, ms | Faster | Cold check, ms | Faster |\n" + "|---" * 6 + "|")
     with oracle() as tilelang, Client(LADDER[0].path.parent) as client:
         for name, subjects, count in (groups[part] for part in parts):
-            yield from results_of(
-                name, list(islice(time_each(tilelang, client, subjects, importing, cpu), count)), importing
-            )
+            yield from results_of(name, list(islice(time_each(tilelang, client, subjects, cpu), count)))
 
 
 def main() -> int:

@@ -92,5 +92,5 @@ def usage_of(*words: object, environment: Mapping[str, str] | None = None) -> Us
 
 
 def cold_seconds(path: Path, cpu: bool) -> float:
-    runs = [usage_of("--no-cache", path) for _ in range(2)]
-    return min(run.cpu_seconds if cpu else run.seconds for run in runs)
+    run = usage_of("--no-cache", path)
+    return run.cpu_seconds if cpu else run.seconds
