@@ -19,5 +19,6 @@ def corpus():
 
 
 @pytest.fixture(autouse=True)
-def private_cache(tmp_path_factory, monkeypatch):
+def private_environment(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("PYTHONSAFEPATH", "")  # A check that runs in this process sets it for its workers.
     monkeypatch.setenv("TILE_LINT_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "cache"))

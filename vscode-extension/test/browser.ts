@@ -6,10 +6,10 @@ import { chromium, type Locator, type Page } from "playwright-core";
 
 const [executablePath = "", address = "", project = "", screenshots = "", wide = ""] = process.argv.slice(2);
 /** Long, for a loaded machine. Nothing waits this long when all is well. */
-const PATIENCE = 120_000;
+const PATIENCE = 90_000;
 const ATTEMPT = 5_000;
 
-/** VS Code renders a space as U+00A0. */
+/** VS Code renders a space as U+00A0. An inlay hint is part of its line, so the text must not span one. */
 function words(text: string): RegExp {
   return new RegExp(text.replace(/[.*+?^${}()|[\]\\]/g, "\\$&").replace(/ /g, "\\s"));
 }
@@ -60,12 +60,20 @@ class Editor {
     return this.pick("F1", `>${title}`, title);
   }
 
+  /** Clicks the line where it is first visible: its start may be scrolled under the margin. */
+  async click(text: string, within = this.source): Promise<void> {
+    const line = this.line(text, within);
+    await until(line, async () => {
+      const [row, view] = [await line.boundingBox(), await within.locator(".editor-scrollable").first().boundingBox()];
+      await line.click({ position: { x: (view?.x ?? 0) - (row?.x ?? 0) + 5, y: 8 }, timeout: ATTEMPT });
+    });
+  }
+
   /** Puts the cursor at the line's first character, and `right` further. */
   async goTo(text: string, right = 0): Promise<void> {
     await this.page.keyboard.press("Escape");
-    await this.line(text).click({ position: { x: 5, y: 8 } });
-    // The second Home scrolls back to the first column.
-    for (const key of ["End", "Home", "Home", "Home", ...Array<string>(right).fill("ArrowRight")]) {
+    await this.click(text);
+    for (const key of ["End", "Home", ...Array<string>(right).fill("ArrowRight")]) {
       await this.page.keyboard.press(key);
     }
   }
@@ -118,7 +126,7 @@ async function sidePane(editor: Editor): Promise<void> {
   await editor.retype("total[i, j] =", "total[i, j] = total[i, j] * 1234");
   await editor.line("1234", editor.pane).waitFor();
   await editor.pane.locator(marks).first().waitFor({ state: "attached" });
-  await until(editor.source.locator(marks), () => editor.line("1234", editor.pane).click({ position: { x: 5, y: 8 } }));
+  await until(editor.source.locator(marks), () => editor.click("1234", editor.pane));
 
   await editor.goTo("T.copy(A[");
   await editor.line("tma_load", editor.pane).waitFor();
@@ -186,7 +194,7 @@ async function session(editor: Editor): Promise<void> {
 
   await editor.goTo("T.gemm");
   await editor.pick("Control+p", "npu_add.py");
-  await editor.hover("T.copy(X[start], left)", 3, /AscendC for ascend-a2[^]*DataCopy/);
+  await editor.hover("T.copy(X[start]", 3, /AscendC for ascend-a2[^]*DataCopy/);
   await editor.shoot("ascend");
 }
 
