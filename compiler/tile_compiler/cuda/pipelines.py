@@ -33,6 +33,11 @@ class Pipeline(NamedTuple):
     outlives: bool
     """Something after the loop may read what its last iteration fetched."""
 
+    @property
+    def summary(self) -> str:
+        names = ", ".join(f"`{storage.name}`" for storage in self.producers.values())
+        return f"{self.loop.stages} stage{'s' * (self.loop.stages > 1)} of {names}"
+
 
 def pipelines(facts: Facts) -> dict[For, Pipeline]:
     found = facts.of(survey)

@@ -97,7 +97,7 @@ def dtype(name: str) -> DType:
 
 
 BOOL, HANDLE = dtype("bool"), dtype("handle")
-INT8, INT16, INT32, INT64 = dtype("int8"), dtype("int16"), dtype("int32"), dtype("int64")
+INT8, INT32, INT64 = dtype("int8"), dtype("int32"), dtype("int64")
 UINT8, UINT16, UINT32, UINT64 = dtype("uint8"), dtype("uint16"), dtype("uint32"), dtype("uint64")
 FLOAT16, BFLOAT16, FLOAT32, FLOAT64 = dtype("float16"), dtype("bfloat16"), dtype("float32"), dtype("float64")
 VOID = DType("void", "handle", 0)

@@ -95,7 +95,6 @@ def _pipelined(lowering: Lowering, loop: For) -> Block | None:
         return None
     before, count = trip_count(lowering, loop)
     schedule = _Schedule(lowering, pipeline, count)
-    names = ", ".join(f"`{storage.name}`" for storage in pipeline.producers.values())
-    lowering.note(loop.origin, f"{loop.stages} stage{'s' * (loop.stages > 1)} of {names}")
+    lowering.note(loop.origin, pipeline.summary)
     prologue, body = schedule.several_stages() if loop.stages > 1 else schedule.one_stage()
     return *lowering.block(schedule.declarations), *before, *prologue, For(loop.origin, loop.var, count, body)

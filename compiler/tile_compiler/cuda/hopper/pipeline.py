@@ -19,7 +19,7 @@ from tile_compiler.cuda.forms.plain import trip_count
 from tile_compiler.cuda.hopper.gemm import issue, wait_for
 from tile_compiler.cuda.hopper.instructions import WARP_GROUP_THREADS, SetRegisters
 from tile_compiler.cuda.hopper.registers import split_registers
-from tile_compiler.cuda.hopper.roles import Roles, describe, plan_roles
+from tile_compiler.cuda.hopper.roles import Roles, plan_roles
 from tile_compiler.cuda.hopper.tiles import Misfit
 from tile_compiler.cuda.hopper.tma import Transfer, align, tensor_copies
 from tile_compiler.ir.arith import binary, counter
@@ -154,7 +154,7 @@ class _Specialised:
                 last = Load(self.turns, (ZERO,)) - 1
                 after += when(origin, binary("lt", 0, count), [self.release(group, last) for group in self.groups])
         overlap = "; each wgmma overlaps the next" * bool(overlapped)
-        lowering.note(origin, f"{describe(pipeline)}, fetched by TMA from a producer warp group{overlap}")
+        lowering.note(origin, f"{pipeline.summary}, fetched by TMA from a producer warp group{overlap}")
         return *lowering.block(self.declarations), *before, For(origin, loop.var, count, code), *after
 
     def fetch(self, lowering: Lowering, turn: Expr) -> Iterator[Stmt]:

@@ -65,11 +65,6 @@ def plan_roles(lowering: Lowering) -> Roles | None:
         return None
 
 
-def describe(pipeline: Pipeline) -> str:
-    stages = pipeline.loop.stages
-    return f"{stages} stage{'s' * (stages > 1)} of {', '.join(f'`{b.name}`' for b in pipeline.producers.values())}"
-
-
 def _counts_all_threads(stmt: Stmt, externs_may: bool) -> bool:
     """Whether it would wait for the producers too, or has an asynchronous protocol of its own."""
     if isinstance(stmt, Barrier):
