@@ -6,6 +6,14 @@ Family = Literal["cuda", "ascend-a2", "ascend-950", "other"]
 
 WARP = 32
 MAX_THREADS = 1024
+MAX_REGISTERS = 255
+REGISTER_STEP = 8
+_REGISTER_FILE = 64 * 1024
+
+
+def register_share(threads: int) -> int:
+    """What each thread gets if one block has the whole register file. It may be more than a thread can use."""
+    return _REGISTER_FILE // threads // REGISTER_STEP * REGISTER_STEP
 
 
 class Target(NamedTuple):

@@ -15,11 +15,8 @@ from tile_compiler.ir.statements import For, Launch, Opaque
 from tile_compiler.layout.inference import Inference, inferences
 from tile_compiler.layout.producers import producers, staged_buffers
 from tile_compiler.layout.results import Fragment
-from tile_compiler.targets import WARP
+from tile_compiler.targets import MAX_REGISTERS, WARP, register_share
 
-_MAX_REGISTERS = 255
-_REGISTER_FILE = 64 * 1024
-_REGISTER_STEP = 8
 FIRST_PACKING_RELEASE = (0, 1, 13)
 
 
@@ -128,8 +125,8 @@ def pressure(facts: Facts, inference: Inference) -> Pressure:
     warps = -(-prod([extent.hi for extent in inference.launch.threads]) // WARP)
     # A warp-specialised block can move registers between its warps, so there only the ceiling is certain.
     uneven = any(fragment.layout.first for fragment in inference.result.fragments.values())
-    share = _MAX_REGISTERS if uneven else _REGISTER_FILE // (warps * WARP) // _REGISTER_STEP * _REGISTER_STEP
-    return Pressure(max(moments, key=lambda live: sum(live.values()), default={}), min(_MAX_REGISTERS, share))
+    share = MAX_REGISTERS if uneven else register_share(warps * WARP)
+    return Pressure(max(moments, key=lambda live: sum(live.values()), default={}), min(MAX_REGISTERS, share))
 
 
 def launched_threads(facts: Facts, launch: Launch) -> int:

@@ -5,24 +5,21 @@ from typing import NamedTuple
 
 from tile_compiler.analysis.sites import survey
 from tile_compiler.cuda.context import Lowering, form, when
+from tile_compiler.cuda.forms.collectives import shuffle
 from tile_compiler.cuda.forms.gemm import held_as
 from tile_compiler.cuda.hopper.instructions import WARP_GROUP_THREADS, WGMMA_ROWS, Descriptor, Fence, Pin, Wgmma
 from tile_compiler.cuda.hopper.tiles import Misfit, swizzle_of
 from tile_compiler.cuda.instructions import Unit
 from tile_compiler.ir.arith import any_of, binary, counter, negate
 from tile_compiler.ir.buffers import Buffer, Region, Scope, point
-from tile_compiler.ir.dtypes import UINT32
-from tile_compiler.ir.expr import TRUE, ZERO, Const, Expr, Var, index
+from tile_compiler.ir.expr import TRUE, Expr, Var, index
 from tile_compiler.ir.statements import Block, For, Let, Stmt
 from tile_compiler.layout.results import GemmPlan
 from tile_compiler.layout.tensor_cores import TILE_M, WARP_GROUP, product_of, wgmma_columns
 from tile_compiler.ops.async_group import CommitGroup, WaitGroup
 from tile_compiler.ops.gemm import Gemm
-from tile_compiler.ops.scalars import scalar_call
 from tile_compiler.source import Origin
 from tile_compiler.targets import WARP
-
-_WHOLE_WARP = Const(0xFFFFFFFF, UINT32)
 
 
 class Issued(NamedTuple):
@@ -75,7 +72,7 @@ def _warp_group(lowering: Lowering, threads: range, origin: Origin) -> Expr:
         return index(first)
     declared: dict[range, Let] = lowering.out.cache.setdefault(_warp_group, {})
     if threads not in declared:
-        number = scalar_call("shfl_sync", (lowering.thread // WARP_GROUP_THREADS, ZERO, index(WARP), _WHOLE_WARP))
+        number = shuffle("shfl_sync", lowering.thread // WARP_GROUP_THREADS, 0)
         declared[threads] = Let(origin, Var("warp_group", bounds=(first, last)), number)
     return declared[threads].var
 

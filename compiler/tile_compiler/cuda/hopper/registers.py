@@ -6,11 +6,9 @@ from tile_compiler.cuda.hopper.instructions import WARP_GROUP_THREADS
 from tile_compiler.ir.statements import Launch
 from tile_compiler.ir.traverse import statements
 from tile_compiler.ops.annotation import Hint
+from tile_compiler.targets import MAX_REGISTERS, REGISTER_STEP, register_share
 
-_REGISTER_FILE = 64 * 1024
-_MOST = 255
 _LEAST = 24
-_STEP = 8
 
 
 class Budget(NamedTuple):
@@ -29,13 +27,15 @@ def split_registers(launch: Launch) -> Budget | None:
 
     consumers = launch.threads[0].lo
     total = consumers + WARP_GROUP_THREADS
-    share = _REGISTER_FILE // total // _STEP * _STEP
+    share = register_share(total)
     # Several blocks to a multiprocessor leave each less than the whole register file.
     crowded = asked("annotate_min_blocks_per_sm", 1) > 1
     if crowded or hints.keys() & {"no_set_max_nreg", "disable_warp_group_reg_alloc"}:
         return None
-    if share >= _MOST or consumers % WARP_GROUP_THREADS:
+    if share >= MAX_REGISTERS or consumers % WARP_GROUP_THREADS:
         return None
-    producer = min(share, max(_LEAST, asked("annotate_producer_reg_dealloc", _LEAST) // _STEP * _STEP))
+    producer = min(share, max(_LEAST, asked("annotate_producer_reg_dealloc", _LEAST) // REGISTER_STEP * REGISTER_STEP))
     left = (share * total - producer * WARP_GROUP_THREADS) // consumers
-    return Budget(producer, max(share, min(left, asked("annotate_consumer_reg_alloc", left)) // _STEP * _STEP))
+    return Budget(
+        producer, max(share, min(left, asked("annotate_consumer_reg_alloc", left)) // REGISTER_STEP * REGISTER_STEP)
+    )
